@@ -1,0 +1,39 @@
+"""The command line: a thin file for each command, which parses, calls and prints."""
+
+import importlib
+import warnings
+from typing import Any
+
+import click
+
+from bayesrank import __version__
+from bayesrank.errors import BayesrankError
+
+# Each has a module of that name with a ``command``. Heavy imports wait inside it, so --help answers at once.
+COMMANDS = ("fit", "posterior", "experiment", "simulate", "paper", "check-risk")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"bayesrank.cli.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (BayesrankError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="bayesrank")
+def main() -> None:
+    """Rank items from noisy pairwise comparisons."""

@@ -1,0 +1,115 @@
+"""Priors on the scores. Numba loads only when a draw is asked for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesrank.arguments import one_of, real_number, whole_number
+from bayesrank.errors import InputError
+
+NORMS = ("max", "euclidean")
+MOST_RADIUS = 50.0
+_MOST_ITEMS_BY_REJECTION = 20
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Support:
+    """The uniform prior on scores with item 0 at zero, a norm of at most ``radius``, and any two scores at
+    least ``gap`` apart: the set W of eq. (16), or the box of eq. (20) when the gap is zero."""
+
+    radius: float = 3.0
+    gap: float = 0.1
+    norm: str = "max"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "radius", real_number("radius", self.radius, 0, MOST_RADIUS, "(]"))
+        object.__setattr__(self, "gap", real_number("gap", self.gap, 0, ends="[)"))
+        one_of("norm", self.norm, NORMS)
+        if self.gap >= self.radius:
+            raise InputError(f"{self} is empty. Make the gap smaller than the radius.")
+
+    def _packed_norm(self, below: int, above: int) -> float:
+        """The least norm with so many items on each side of item 0."""
+        if self.norm == "max":
+            return self.gap * max(below, above)
+        return self.gap * math.sqrt(sum(n * (n + 1) * (2 * n + 1) / 6 for n in (below, above)))
+
+    def require_room(self, items: int) -> None:
+        """Refuse a number of items for which some ranking has no volume (Assumption 1)."""
+        needed = self._packed_norm(0, items - 1)
+        if needed >= self.radius * (1 - _ROUNDING):
+            empty = self._packed_norm((items - 1) // 2, items // 2) > self.radius
+            fault = "is empty for" if empty else "cannot hold every ranking of"
+            raise InputError(
+                f"{self} {fault} {items} items. Use a radius above {needed:.4g} "
+                f"or a gap below {self.gap * self.radius / needed:.4g}."
+            )
+
+    def contains(self, theta: ArrayLike) -> np.ndarray:
+        """Whether each row of scores lies in the support, up to rounding."""
+        theta = np.asarray(theta, dtype=float)
+        size = np.linalg.norm(theta, np.inf if self.norm == "max" else 2, axis=-1)
+        closest = np.diff(np.sort(theta), axis=-1).min(axis=-1)
+        return (theta[..., 0] == 0) & (size <= self.radius + _ROUNDING) & (closest >= self.gap - _ROUNDING)
+
+    def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
+        """Exact draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
+        from bayesrank.core.sampling import fill_from_ball, fill_from_box
+
+        out, seed, first = _blank_draws(items, size, seed, first)
+        self.require_room(items)
+        free = np.zeros(items)
+        if self.norm == "max":
+            fill_from_box(out, free, seed, first, self.radius, self.gap, self._side_chances(items).cumsum())
+            return out
+        if self.gap > 0 and items > _MOST_ITEMS_BY_REJECTION:
+            raise InputError(
+                f"Draws from a Euclidean support with a gap are limited to {_MOST_ITEMS_BY_REJECTION} items, "
+                f"not {items}. Use norm='max' or gap=0."
+            )
+        reach = math.sqrt(self.radius**2 - self._packed_norm((items - 1) // 2, items // 2) ** 2)
+        fill_from_ball(out, free, seed, first, self.radius, self.gap, reach)
+        return out
+
+    def _side_chances(self, items: int) -> np.ndarray:
+        """Under the max norm, the chance that 0, 1, ... items lie below item 0."""
+        side = np.array([m * math.log(self.radius - m * self.gap) - math.lgamma(m + 1) for m in range(items)])
+        log_volume = side + side[::-1]
+        volume = np.exp(log_volume - log_volume.max())
+        return volume / volume.sum()
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Independent normal scores with mean zero. It treats all items alike."""
+
+    scale: float = 1.5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", real_number("scale", self.scale, 1e-3, 1e3, "[]"))
+
+    def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
+        """Draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
+        from bayesrank.core.sampling import fill_from_normal
+
+        out, seed, first = _blank_draws(items, size, seed, first)
+        fill_from_normal(out, seed, first, self.scale)
+        return out
+
+
+Prior = Support | Normal
+
+
+def checked_prior(prior: object) -> Prior:
+    if not isinstance(prior, Prior):
+        raise InputError(f"prior must be a bayesrank.Support or a bayesrank.Normal, not {prior!r}.")
+    return prior
+
+
+def _blank_draws(items: int, size: int, seed: int, first: int) -> tuple[np.ndarray, int, int]:
+    items = whole_number("items", items, 2, 100_000)
+    out = np.zeros((whole_number("size", size, 0, 10**9 // items), items))
+    return out, whole_number("seed", seed), whole_number("first", first)
