@@ -92,7 +92,9 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("bayesrank."):
             self.said = True
-            logging.getLogger("bayesrank").warning("Compiling kernels for this machine; later runs reuse them.")
+            logging.getLogger("bayesrank").warning(
+                "Compiling kernels for this machine; later runs reuse them."
+            )
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -1,1 +1,1 @@
-"""Plots of results, and the papers' figures, tables and report."""
+"""Plots of results. The only package, with ``paper``, that imports matplotlib."""

@@ -1,0 +1,1 @@
+"""Selection rules, stopping rules, and the engines that compute them."""

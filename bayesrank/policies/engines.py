@@ -1,0 +1,30 @@
+"""Engines keep an estimate up to date and compute the rules that read it.
+
+An engine is a module with ``build(policy, items)``, which checks its limits and returns a named tuple of
+arrays and numbers (``memory``), and five kernels that take ``(memory, tally, ...)``:
+
+``restart(memory, tally)``
+    Forget everything, and start from the tally's counts and key alone.
+``observe(memory, tally, i, j, outcome)``
+    Take in one comparison, which the tally already holds. ``outcome`` is i's share, from 0 to 1.
+``propose(memory, tally) -> (i, j)``
+    An allowed pair, by the policy's selection rule.
+``verdict(memory, tally) -> int``
+    The reason to stop by the engine's own stopping rules, or ``GO_ON``.
+``estimate(memory, tally, scores)``
+    Write the scores whose order is the decision.
+
+Whenever the number of comparisons is a multiple of ``memory.checkpoint``, ``restart`` is called in place of
+``observe``. So any state can be rebuilt, bit for bit, from the counts at the last checkpoint and the calls
+since.
+"""
+
+import importlib
+from types import ModuleType
+
+from bayesrank.policies.policy import Policy
+
+
+def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
+    """Engines load on demand, so that a run compiles only its own."""
+    return importlib.import_module("bayesrank.policies.mle_engine")

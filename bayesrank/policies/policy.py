@@ -1,0 +1,108 @@
+"""A policy: how to select, when to stop, and what it assumes about scores and judges."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from bayesrank.arguments import model_code
+from bayesrank.errors import InputError
+from bayesrank.policies.rules import (
+    Budget,
+    GLRStop,
+    OptimalDesign,
+    Rule,
+    SelectionRule,
+    StoppingRule,
+)
+from bayesrank.priors import Normal, Prior, Support, checked_prior
+
+Selection = SelectionRule | Callable[[Any], tuple[int, int]]
+Stop = StoppingRule | Callable[[Any], bool]
+SomeRule = TypeVar("SomeRule", bound=Rule)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A selection rule, and one or more stopping rules of which the first to fire ends the run.
+
+    A rule is built in, or a function of a ``State``. ``prior`` and ``model`` are what the policy believes.
+    """
+
+    selection: Selection
+    stopping: Stop | Sequence[Stop]
+    prior: Prior = field(default_factory=Normal)
+    model: str = "btl"
+
+    def __post_init__(self) -> None:
+        checked_prior(self.prior)
+        model_code(self.model)
+        if isinstance(self.stopping, list):
+            object.__setattr__(self, "stopping", tuple(self.stopping))
+        if not self.stops:
+            raise InputError("A policy with no stopping rule would never end. Give one, such as Budget(100).")
+        _require_rule(self.selection, SelectionRule, "selection")
+        for stop in self.stops:
+            _require_rule(stop, StoppingRule, "stopping")
+        kinds = [type(rule) for rule in self.built_in_rules]
+        for rule in self.built_in_rules:
+            if kinds.count(type(rule)) > 1:
+                raise InputError(f"{type(rule).__name__} is given twice. Keep one.")
+            if rule.estimator == "mle" and not isinstance(self.prior, Support):
+                raise InputError(f"{type(rule).__name__} needs a support. Pass prior=bayesrank.Support(...).")
+
+    @property
+    def stops(self) -> tuple[Stop, ...]:
+        return tuple(self.stopping) if isinstance(self.stopping, Sequence) else (self.stopping,)
+
+    @property
+    def built_in_rules(self) -> list[Rule]:
+        return [rule for rule in (self.selection, *self.stops) if isinstance(rule, Rule)]
+
+    def rule(self, kind: type[SomeRule]) -> SomeRule | None:
+        """The policy's rule of that kind, if it has one."""
+        return next((rule for rule in self.built_in_rules if isinstance(rule, kind)), None)
+
+    @property
+    def estimator(self) -> str:
+        """What ranks the items: the "mle" on a support, or the "posterior" if a rule or the prior needs it."""
+        reads_posterior = any(rule.estimator == "posterior" for rule in self.built_in_rules)
+        return "posterior" if reads_posterior or isinstance(self.prior, Normal) else "mle"
+
+    @property
+    def cost(self) -> float | None:
+        """The cost of a comparison, if a stopping rule states one."""
+        return next((rule.cost for rule in self.built_in_rules if hasattr(rule, "cost")), None)
+
+
+def _require_rule(rule: object, kind: type[Rule], name: str) -> None:
+    if isinstance(rule, type):
+        raise InputError(f"{name} is the class {rule.__name__}. Pass an instance: {rule.__name__}(...).")
+    if not (isinstance(rule, kind) or callable(rule)):
+        raise InputError(f"{name} must be a built-in {name} rule or a function of the state, not {rule!r}.")
+
+
+def paper_policy(
+    support: Support,
+    cost: float | None = None,
+    rule: str = "T2",
+    *,
+    budget: int | None = None,
+    explore: float | None = None,
+    decay: float = 0.0,
+    alpha: float = 0.5,
+    solver: str = "newton",
+    model: str = "btl",
+) -> Policy:
+    """Algorithm 1 of Chen, Chen and Li, stopped by ``rule`` at a ``cost``, by a ``budget``, or by either.
+
+    ``explore`` defaults to 0.2 |log cost|^(-1/4), and to 0.2 without a cost.
+    """
+    if cost is None and budget is None:
+        raise InputError("paper_policy needs a way to stop. Give a cost, a budget or both.")
+    stops: list[StoppingRule] = [] if cost is None else [GLRStop(cost, rule, alpha)]
+    if budget is not None:
+        stops.append(Budget(budget))
+    if explore is None:
+        explore = 0.2 if cost is None else min(1.0, 0.2 * (-math.log(cost)) ** -0.25)
+    return Policy(OptimalDesign(explore, decay, solver), stops, support, model)

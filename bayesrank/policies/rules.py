@@ -1,0 +1,99 @@
+"""The built-in selection and stopping rules. They hold settings only; engines do the work."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bayesrank.arguments import one_of, real_number, whole_number
+
+DESIGN_SOLVERS = ("newton", "mirror")
+
+
+class Rule:
+    #: What the rule reads: the "mle" on a support, the "posterior", or neither.
+    estimator: ClassVar[str | None] = None
+
+    def _store(self, **checked: object) -> None:
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+class SelectionRule(Rule):
+    """Chooses the next pair."""
+
+    def exploration(self) -> tuple[float, float]:
+        """(p, beta): question n is a uniform pair with chance p n^-beta."""
+        return 0.0, 0.0
+
+
+class StoppingRule(Rule):
+    """Says when to stop."""
+
+
+@dataclass(frozen=True)
+class Uniform(SelectionRule):
+    """Every pair with the same chance."""
+
+    def exploration(self) -> tuple[float, float]:
+        return 1.0, 0.0
+
+
+@dataclass(frozen=True)
+class RoundRobin(SelectionRule):
+    """Every pair in turn, from a random one onwards."""
+
+
+@dataclass(frozen=True)
+class OptimalDesign(SelectionRule):
+    """Draw from lambda* at the MLE (14), or, for question n, a uniform pair with chance explore n^-decay.
+
+    ``solver="mirror"`` takes Algorithm 2 with the paper's settings in place of the converged design.
+    """
+
+    explore: float = 0.2
+    decay: float = 0.0
+    solver: str = "newton"
+    estimator: ClassVar[str] = "mle"
+
+    def __post_init__(self) -> None:
+        self._store(
+            explore=real_number("explore", self.explore, 0, 1, "[]"),
+            decay=real_number("decay", self.decay, 0, ends="[)"),
+            solver=one_of("solver", self.solver, DESIGN_SOLVERS),
+        )
+
+    def exploration(self) -> tuple[float, float]:
+        return self.explore, self.decay
+
+
+@dataclass(frozen=True)
+class Budget(StoppingRule):
+    """Stop after so many comparisons."""
+
+    comparisons: int
+
+    def __post_init__(self) -> None:
+        self._store(comparisons=whole_number("budget", self.comparisons, 1))
+
+
+@dataclass(frozen=True)
+class GLRStop(StoppingRule):
+    """Stop when the likelihood tells every pair's order: "T1" is eq. (9) and "T2" is eq. (10)."""
+
+    cost: float
+    rule: str = "T2"
+    alpha: float = 0.5
+    estimator: ClassVar[str] = "mle"
+
+    def __post_init__(self) -> None:
+        self._store(
+            cost=real_number("cost", self.cost, 0, 1),
+            rule=one_of("rule", self.rule, ("T1", "T2")),
+            alpha=real_number("alpha", self.alpha, 0, 1),
+        )
+
+    @property
+    def threshold(self) -> float:
+        """h(c) = |log c| (1 + |log c|^-alpha)."""
+        size = -math.log(self.cost)
+        return size * (1 + size**-self.alpha)

@@ -1,0 +1,179 @@
+"""One run of a policy, stepped from Python: what users' own rules see, and what live experiments drive."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from bayesrank.arguments import whole_number
+from bayesrank.core.streams import subkey
+from bayesrank.errors import InputError
+from bayesrank.policies import tally as counts
+from bayesrank.policies.engines import engine_for
+from bayesrank.policies.policy import Policy
+from bayesrank.policies.rules import Budget, RoundRobin, Rule, SelectionRule
+from bayesrank.policies.tally import ASKED, COMPARISONS, KEY, PlainRules, Tally
+from bayesrank.priors import Support
+
+NO_BUDGET = 2**63 - 1
+
+
+class Engine:
+    """An engine's kernels with its memory. One that no built-in rule reads sleeps until it is asked."""
+
+    def __init__(self, estimator: str, policy: Policy, items: int) -> None:
+        self.kernels = engine_for(estimator, policy, items)
+        self.memory = self.kernels.build(policy, items)
+        self.always_awake = any(rule.estimator == estimator for rule in policy.built_in_rules)
+        self.awake = False
+
+
+class State:
+    """What a rule knows before the next question. Estimates are computed only when they are read.
+
+    Rules may read ``items``, ``comparisons``, ``wins``, ``allowed``, ``estimate``, ``glr`` and ``design``, and
+    call ``random()``. The other methods belong to whatever drives the run.
+    """
+
+    def __init__(self, policy: Policy, items: int, allowed: np.ndarray | None = None) -> None:
+        if not isinstance(policy, Policy):
+            raise InputError(f"policy must be a bayesrank.Policy, not {policy!r}.")
+        self.policy = policy
+        self.items = items = whole_number("items", items, 2)
+        estimators = {policy.estimator, *(rule.estimator for rule in policy.built_in_rules if rule.estimator)}
+        self.engines = {name: Engine(name, policy, items) for name in sorted(estimators)}
+        allowed = ~np.eye(items, dtype=bool) if allowed is None else allowed & ~np.eye(items, dtype=bool)
+        self.tally = Tally(
+            wins=np.zeros((items, items)),
+            waiting=np.zeros((items, items)),
+            allowed=allowed,
+            pairs=np.ascontiguousarray(np.argwhere(np.triu(allowed))),
+            counters=np.zeros(3, np.int64),
+            halt=np.zeros(1, np.int64),
+        )
+        self.wins, self.allowed = _read_only(self.tally.wins), _read_only(allowed)
+        selection, budget = policy.selection, policy.rule(Budget)
+        self.plain_rules = PlainRules(
+            *(selection.exploration() if isinstance(selection, SelectionRule) else (0.0, 0.0)),
+            round_robin=isinstance(selection, RoundRobin),
+            budget=budget.comparisons if budget else NO_BUDGET,
+        )
+        self._engine_stops = list(
+            {s.estimator: 0 for s in policy.stops if isinstance(s, Rule) and s.estimator}
+        )
+        self._own_stops = [stop for stop in policy.stops if not isinstance(stop, Rule)]
+        self._draws = 0
+
+    @property
+    def compiles(self) -> bool:
+        """Whether a whole run can stay inside one kernel: built-in rules that share an engine."""
+        return len(self.engines) == 1 and isinstance(self.policy.selection, Rule) and not self._own_stops
+
+    @property
+    def comparisons(self) -> int:
+        return self.tally.counters.item(COMPARISONS)
+
+    @property
+    def estimate(self) -> np.ndarray:
+        """The scores by which the policy would rank the items now."""
+        engine, scores = self.engine(self.policy.estimator), np.empty(self.items)
+        engine.kernels.estimate(engine.memory, self.tally, scores)
+        return scores
+
+    @property
+    def glr(self) -> np.ndarray:
+        """K x K: the greatest log-likelihood with i above j, less that with j above i."""
+        return self._matrix_on_support("glr")
+
+    @property
+    def design(self) -> np.ndarray:
+        """K x K: lambda* at the MLE. It is symmetric, and its upper triangle sums to 1."""
+        return self._matrix_on_support("design")
+
+    def random(self) -> float:
+        """A uniform number in (0, 1) that the seed determines."""
+        self._draws += 1
+        return counts.draw(self.tally, counts.OWN_DRAWS, subkey(self.comparisons, self._draws))
+
+    def _matrix_on_support(self, name: str) -> np.ndarray:
+        if not isinstance(self.policy.prior, Support):
+            raise InputError(f"state.{name} needs a support. Give the Policy prior=bayesrank.Support(...).")
+        engine, matrix = self.engine("mle"), np.zeros((self.items, self.items))
+        getattr(engine.kernels, name)(engine.memory, self.tally, matrix)
+        return matrix
+
+    def engine(self, estimator: str) -> Engine:
+        """The engine, up to date with the counts."""
+        if estimator not in self.engines:
+            self.engines[estimator] = Engine(estimator, self.policy, self.items)
+        engine = self.engines[estimator]
+        if not engine.awake:
+            engine.kernels.restart(engine.memory, self.tally)
+            engine.awake = True
+        return engine
+
+    def restart(self, key: int, wins: np.ndarray | None = None, comparisons: int = 0, asked: int = 0) -> None:
+        """Begin a run with the random stream ``key``, from nothing or from the given counts."""
+        counts.begin(self.tally, key)
+        if wins is not None:
+            self.tally.wins[:] = wins
+            self.tally.counters[[COMPARISONS, ASKED, KEY]] = comparisons, asked, key
+        self._draws = 0
+        for name in self.engines:
+            self._reset(name)
+
+    def _reset(self, estimator: str) -> None:
+        self.engines[estimator].awake = False
+        if self.engines[estimator].always_awake:
+            self.engine(estimator)
+
+    def next_pair(self) -> tuple[int, int]:
+        selection = self.policy.selection
+        if isinstance(selection, SelectionRule):
+            pair = counts.plain_choice(self.tally, self.plain_rules)
+            if pair[0] < 0:
+                engine = self.engine(str(selection.estimator))
+                pair = engine.kernels.propose(engine.memory, self.tally)
+        else:
+            pair = self._checked_pair(selection(self))
+        self.tally.counters[ASKED] += 1
+        return pair
+
+    def _checked_pair(self, choice: Any) -> tuple[int, int]:
+        try:
+            i, j = map(operator.index, choice)
+        except (TypeError, ValueError):
+            i = j = -1
+        if not (0 <= i < self.items and 0 <= j < self.items and self.allowed[i, j]):
+            raise InputError(
+                f"A selection rule must return an allowed pair of two different items from 0 to "
+                f"{self.items - 1}, not {choice!r}."
+            )
+        return i, j
+
+    def record(self, i: int, j: int, outcome: float) -> None:
+        """Take in a comparison in which item i took the share ``outcome``."""
+        comparisons = counts.add_outcome(self.tally, i, j, outcome)
+        self._draws = 0
+        for name, engine in self.engines.items():
+            if comparisons % engine.memory.checkpoint == 0:
+                self._reset(name)
+            elif engine.awake:
+                engine.kernels.observe(engine.memory, self.tally, i, j, outcome)
+
+    def verdict(self) -> int:
+        """The reason to stop now, as a position in ``REASONS``."""
+        for estimator in self._engine_stops:
+            engine = self.engine(estimator)
+            if reason := engine.kernels.verdict(engine.memory, self.tally):
+                return reason
+        for stop in self._own_stops:
+            if stop(self):
+                return counts.OWN_RULE
+        return counts.BUDGET if self.comparisons >= self.plain_rules.budget else counts.GO_ON
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

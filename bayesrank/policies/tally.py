@@ -1,0 +1,84 @@
+"""The counts of one run, and the rules that need nothing more than counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.core.jit import lean_kernel
+from bayesrank.core.streams import subkey, uniform
+
+# Positions in Tally.counters.
+COMPARISONS, ASKED, KEY = 0, 1, 2
+
+# Why a run ended. Kernels return the position of the reason.
+REASONS = ("", "budget", "cap", "rule", "separated", "cost", "confidence")
+GO_ON, BUDGET, CAP, OWN_RULE, SEPARATED, COST, CONFIDENCE = range(len(REASONS))
+
+# What the policy's random stream is split into.
+EXPLORING, PICKING, TIE_BREAKING, OWN_DRAWS, ENGINE = range(5)
+
+
+class Tally(NamedTuple):
+    wins: np.ndarray  # wins[i, j]: times that i beat j, a tie being half to each
+    waiting: np.ndarray  # symmetric: questions that are asked and still open
+    allowed: np.ndarray  # symmetric: pairs that may be asked
+    pairs: np.ndarray  # the allowed pairs, a row each
+    counters: np.ndarray
+    halt: np.ndarray  # another thread sets halt[0] to end the work
+
+
+class PlainRules(NamedTuple):
+    explore: float
+    decay: float
+    round_robin: bool
+    budget: int
+
+
+@lean_kernel
+def begin(tally: Tally, key: int) -> None:
+    for i in range(len(tally.wins)):
+        for j in range(len(tally.wins)):
+            tally.wins[i, j] = tally.waiting[i, j] = 0.0
+    tally.counters[COMPARISONS] = tally.counters[ASKED] = 0
+    tally.counters[KEY] = key
+
+
+@lean_kernel
+def draw(tally: Tally, purpose: int, position: int) -> float:
+    """A uniform number from the policy's stream."""
+    return uniform(subkey(tally.counters[KEY], purpose), position)
+
+
+@lean_kernel
+def plain_choice(tally: Tally, rules: PlainRules) -> tuple[int, int]:
+    """The next pair if exploration or round robin settles it, else (-1, -1)."""
+    asked, count = tally.counters[ASKED], len(tally.pairs)
+    explore = rules.explore if rules.decay == 0.0 else rules.explore * (asked + 1.0) ** -rules.decay
+    if rules.round_robin:
+        row = (int(draw(tally, PICKING, 0) * count) + asked) % count
+    elif draw(tally, EXPLORING, asked) < explore:
+        row = int(draw(tally, PICKING, asked) * count)
+    else:
+        return -1, -1
+    return tally.pairs[row, 0], tally.pairs[row, 1]
+
+
+@lean_kernel
+def add_outcome(tally: Tally, i: int, j: int, outcome: float) -> int:
+    """Count a comparison in which i took the share ``outcome``, and return how many there now are."""
+    tally.wins[i, j] += outcome
+    tally.wins[j, i] += 1.0 - outcome
+    tally.counters[COMPARISONS] += 1
+    return tally.counters[COMPARISONS]
+
+
+@lean_kernel
+def decide(tally: Tally, scores: np.ndarray, ranking: np.ndarray) -> None:
+    """Eq. (11): the items from best to worst. Scores that are level but for rounding are ordered by lot."""
+    for item in range(len(scores)):
+        scores[item] += 1e-7 * draw(tally, TIE_BREAKING, item)
+        place = item
+        while place > 0 and scores[ranking[place - 1]] < scores[item]:
+            ranking[place] = ranking[place - 1]
+            place -= 1
+        ranking[place] = item

@@ -1,0 +1,1 @@
+"""Simulated runs, studies over grids of settings, and their results on disk."""
