@@ -1,10 +1,11 @@
 """What all results share: a table, shown safely in a terminal, a notebook, JSON or a spreadsheet."""
 
 import html
+import itertools
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -43,6 +44,19 @@ class Result:
 def printable(text: str) -> str:
     """The text with the characters that would steer a terminal spelt out."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def listing(names: Collection[str], most: int = 6) -> str:
+    """The first few names in quotes, for a message."""
+    shown = [repr(name if len(name) <= 60 else f"{name[:57]}...") for name in itertools.islice(names, most)]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    return " and ".join([", ".join(shown[:-1]), shown[-1]]) if len(shown) > 1 else "".join(shown)
+
+
+def counted(number: float, noun: str) -> str:
+    """Such as ``1 row`` or ``1,200 rows``."""
+    return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
 
 
 def spreadsheet_safe(text: str) -> str:

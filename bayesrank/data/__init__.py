@@ -1,0 +1,1 @@
+"""Read comparisons, however they are stored, into one checked form."""

@@ -1,0 +1,159 @@
+"""The one checked form of collected comparisons."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesrank.data.table import Labels, cell_text
+from bayesrank.errors import InputError
+from bayesrank.results import Result, counted, listing
+
+if TYPE_CHECKING:
+    from bayesrank.data.pairs import Pairs
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparisons(Result):
+    """A row for each comparison, or for each count of comparisons.
+
+    ``left`` and ``right`` (int32) are positions in ``items``, and never equal. ``share`` is the part of the
+    row that the left item won: 1, 0, a half for a tie, or any fraction. ``weight`` is how many comparisons
+    the row stands for, above zero. ``ordered`` marks the rows in which the left item came first or played
+    at home; none is marked where the data have no sides. ``labels`` holds the judges under ``"judge"``, and
+    the columns that were asked for with ``keep``. ``skipped`` counts the rows left out, by reason.
+    """
+
+    items: list[str]
+    left: np.ndarray
+    right: np.ndarray
+    share: np.ndarray
+    weight: np.ndarray
+    ordered: np.ndarray
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    layout: str = "plain"
+    columns: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def from_codes(
+        cls,
+        items: Sequence[str],
+        left: Iterable[int],
+        right: Iterable[int],
+        share: Iterable[float],
+        judges: Labels | None = None,
+    ) -> "Comparisons":
+        """Rows of weight one, from values that are known to be sound."""
+        shares = np.array(share, float)
+        return cls(
+            list(items),
+            np.array(left, np.int32),
+            np.array(right, np.int32),
+            shares,
+            np.ones(len(shares)),
+            np.ones(len(shares), bool),
+            {} if judges is None else {"judge": judges},
+        )
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    @property
+    def judges(self) -> Labels | None:
+        return self.labels.get("judge")
+
+    def pairs(self, by_order: bool = False) -> "Pairs":
+        """The totals of each pair that met; with ``by_order``, apart for each order of showing."""
+        from bayesrank.data.pairs import total_by_pair
+
+        return total_by_pair(
+            len(self.items), self.left, self.right, self.share, self.weight, self.ordered, by_order
+        )
+
+    def win_matrix(self) -> np.ndarray:
+        """``wins[i, j]`` counts the times that i beat j, with a tie as half a win each."""
+        wins = np.zeros((len(self.items),) * 2)
+        np.add.at(wins, (self.left, self.right), self.weight * self.share)
+        np.add.at(wins, (self.right, self.left), self.weight * (1 - self.share))
+        return wins
+
+    def take(self, rows: np.ndarray) -> "Comparisons":
+        """These rows only (a mask or positions), and only the items that occur in them."""
+        left, right = self.left[rows], self.right[rows]
+        present = np.zeros(len(self.items), bool)
+        present[left] = present[right] = True
+        position = (present.cumsum() - 1).astype(np.int32)
+        return replace(
+            self,
+            items=[self.items[code] for code in np.flatnonzero(present)],
+            left=position[left],
+            right=position[right],
+            share=self.share[rows],
+            weight=self.weight[rows],
+            ordered=self.ordered[rows],
+            labels={name: labels.take(rows) for name, labels in self.labels.items()},
+        )
+
+    def with_items(self, items: Sequence[str]) -> "Comparisons":
+        """The same rows over this list of items, which may hold some that were never compared."""
+        code = {name: position for position, name in enumerate(items)}
+        if strangers := [name for name in self.items if name not in code]:
+            raise InputError(
+                f"The comparisons name {listing(strangers)}. Add them to the items, or drop their rows."
+            )
+        position = np.array([code[name] for name in self.items], np.int32)
+        return replace(self, items=list(items), left=position[self.left], right=position[self.right])
+
+    def labels_of(self, column: str) -> Labels:
+        if column in self.labels:
+            return self.labels[column]
+        raise InputError(
+            f"The comparisons hold no column {column!r}. Read them from a table that has it, with keep=[{column!r}]."
+        )
+
+    def groups(self, column: str) -> Iterator[tuple[str, "Comparisons"]]:
+        """The comparisons for each value of a kept column."""
+        labels = self.labels_of(column)
+        order = np.argsort(labels.codes, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1):
+            yield labels.cell(rows[0]), replace(self.take(rows), skipped={}, remarks=())
+
+    def without_judges(self, names: Iterable[str]) -> "Comparisons":
+        judges = self.judges
+        if judges is None:
+            raise InputError("There are no judges to leave out. Name their column with the option judge.")
+        rows = np.zeros(len(self), bool)
+        for name in map(cell_text, names):
+            if name not in judges.names:
+                raise InputError(f"There is no judge {name!r}. Name one of {listing(judges.names)}.")
+            rows |= judges.holds(name)
+        if rows.all():
+            raise InputError("There are no comparisons without these judges. Leave fewer out.")
+        return replace(self.take(~rows), skipped={**self.skipped, "by judges left out": int(rows.sum())})
+
+    @cached_property
+    def table(self) -> pd.DataFrame:  # type: ignore[override]
+        """The rows by name, in a layout that reads back as it is."""
+        names = np.array(self.items, object)
+        columns = {"left": names[self.left], "right": names[self.right], "share": self.share}
+        columns |= {"weight": self.weight, "ordered": self.ordered}
+        return pd.DataFrame({name: labels.cells() for name, labels in self.labels.items()} | columns)
+
+    def headline(self) -> str:
+        roles = ", ".join(
+            column if column == role else f"{role}={column}" for role, column in self.columns.items()
+        )
+        return (
+            f"Read {counted(self.weight.sum(), 'comparison')} of {counted(len(self.items), 'item')}. "
+            f"Layout: {self.layout}{f' ({roles})' if roles else ''}."
+        )
+
+    def notes(self) -> list[str]:
+        """A sentence on each kind of row that was skipped, and on names that look alike."""
+        skips = [f"Skipped {counted(count, 'row')} {reason}." for reason, count in self.skipped.items()]
+        return [*skips, *self.remarks]

@@ -1,0 +1,197 @@
+"""The layouts that people have, as one table, and how a header is matched to them."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bayesrank.data.table import column_key
+
+LEFT, TIE, RIGHT = 1.0, 0.5, 0.0
+
+
+def _words(left: str = "", right: str = "", tie: str = "") -> dict[str, float]:
+    groups = ((left, LEFT), (right, RIGHT), (tie, TIE))
+    return {word: share for words, share in groups for word in words.split()}
+
+
+def word_key(outcome: str) -> str:
+    """What is left of an outcome without case, spaces, brackets and underscores."""
+    return re.sub(r"[\s_()\[\]]", "", outcome.casefold())
+
+
+TIES = _words(tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2 ½-½")
+_SIDES = TIES | _words("left first 1-0", "right second 0-1")
+_LETTERS = _words("a modela a>b a>>b b<a b<<a", "b modelb b>a b>>a a<b a<<b")
+# Here A is the away side, so the letters of the other layouts are unknown.
+_VENUES = _words("h home homewin", "a away awaywin", "d")
+
+_HOME_AWAY = ("home away", "hometeam awayteam", "home visitor")
+_OUTCOME = "winner verdict label outcome result choice preference preferred judgment judgement decision vote"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """``sides`` lists the pairs of item columns; None stands for any two that look like a pair, and no pair
+    at all for a layout without left and right. ``outcome`` gives, for each role, the columns that can fill it.
+    """
+
+    name: str
+    sides: tuple[str, ...] | None
+    outcome: Mapping[str, str]
+    optional: Mapping[str, str] = field(default_factory=dict)
+
+
+_COUNTS = {
+    "left_wins": "win1 wins1 winsa leftwins winsleft",
+    "right_wins": "win2 wins2 winsb rightwins winsright",
+}
+_TIE_COUNTS = {"ties": "ties draws tie draw"}
+
+# The first match wins. Names are column keys: lower case, without punctuation.
+LAYOUTS = (
+    Layout("plain", ("left right",), {"winner": "winner"}),
+    Layout("Chatbot Arena", ("modela modelb",), {"winner": "winner"}),
+    Layout(
+        "Arena on Kaggle",
+        ("modela modelb",),
+        {"left_wins": "winnermodela", "right_wins": "winnermodelb"},
+        optional={"ties": "winnertie"},
+    ),
+    Layout("crowd-kit", ("left right",), {"winner": "label"}),
+    Layout("pwcmp", ("conditiona conditionb",), {"share": "isaselected"}),
+    Layout("football-data", _HOME_AWAY, {"winner": "ftr res"}),
+    Layout(
+        "home and away counts",
+        _HOME_AWAY,
+        {"left_wins": "homewins", "right_wins": "awaywins"},
+        optional=_TIE_COUNTS,
+    ),
+    Layout(
+        "sports results",
+        _HOME_AWAY,
+        {
+            "left_score": "homescore homegoals homepoints fthg",
+            "right_score": "awayscore awaygoals awaypoints ftag",
+        },
+    ),
+    Layout("home and away", _HOME_AWAY, {"winner": _OUTCOME}),
+    Layout("ice hockey", ("opponent visitor",), {"left_score": "ogoals", "right_score": "vgoals"}),
+    Layout("counts", None, _COUNTS, optional=_TIE_COUNTS),
+    Layout(
+        "comparative judgement",
+        (),
+        {"winner": "chosen candidatechosen", "loser": "notchosen candidatenotchosen"},
+    ),
+    Layout(
+        "winner and loser",
+        (),
+        {"winner": "winner winnername", "loser": "loser losername"},
+        optional={"tied": "tie draw istie isdraw"},
+    ),
+    Layout("two items and a verdict", None, {"winner": _OUTCOME}),
+    Layout(
+        "two items and their scores",
+        None,
+        {
+            "left_score": "score1 scorea leftscore scoreleft",
+            "right_score": "score2 scoreb rightscore scoreright",
+        },
+    ),
+    Layout("two items and a share", None, {"share": "share leftshare"}),
+)
+
+# Columns that any layout may have.
+EXTRAS = {
+    "weight": "weight weights count counts",
+    "judge": "judge worker observer annotator rater judgeid workerid annotatorid raterid",
+    "neutral": "neutral neutralsite neutralvenue",
+    "ordered": "ordered homeice",
+}
+_USUAL_SIDES = ("left right", "modela modelb", "player1 player2", *_HOME_AWAY, "white black", "first second")
+_SIDE_MARKS = (("a", "b"), ("1", "2"), ("left", "right"))
+_NOT_ITEMS = re.compile("score|win|goal|point|response|answer|text|output|conversation|rating|elo")
+
+
+@dataclass(frozen=True)
+class Match:
+    """A layout, the column that fills each of its roles, and the words for its outcomes."""
+
+    name: str
+    columns: Mapping[str, str]
+    words: Mapping[str, float]
+    home_is_left: bool
+
+
+def _present(roles: Mapping[str, str], header: Mapping[str, str]) -> dict[str, str]:
+    found = {role: [header[key] for key in keys.split() if key in header] for role, keys in roles.items()}
+    return {role: columns[0] for role, columns in found.items() if columns}
+
+
+def _named_sides(pairs: Sequence[str], header: Mapping[str, str]) -> dict[str, str]:
+    for left, right in map(str.split, pairs):
+        if left in header and right in header:
+            return {"left": header[left], "right": header[right]}
+    return {}
+
+
+def _any_sides(header: Mapping[str, str], outcome: Mapping[str, str]) -> dict[str, str]:
+    """The usual names, or else the only two columns that differ as item_a and item_b do."""
+    free = {key: column for key, column in header.items() if column not in outcome.values()}
+    pairs = {
+        f"{key} {other}"
+        for key in free
+        for one, two in _SIDE_MARKS
+        for fits, other in (
+            (key.endswith(one), key.removesuffix(one) + two),
+            (key.startswith(one), two + key.removeprefix(one)),
+        )
+        if fits and other in free
+    }
+    if len(pairs) > 1:
+        pairs = {pair for pair in pairs if not _NOT_ITEMS.search(pair)}
+    return _named_sides([*_USUAL_SIDES, *(pairs if len(pairs) == 1 else ())], free)
+
+
+@functools.lru_cache(maxsize=64)
+def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) -> Match | None:
+    """The first layout that fits the header, given the (role, column) pairs that the user has named."""
+    given = dict(named)
+    header = {column_key(column): column for column in columns if column not in given.values()}
+    sides = {role: given[role] for role in ("left", "right") if role in given}
+    outcome = {role: column for role, column in given.items() if role not in (*sides, *EXTRAS)}
+    layouts = [Layout("named columns", () if "loser" in outcome else None, {})] if outcome else LAYOUTS
+    for layout in layouts:
+        found = outcome or _present(layout.outcome, header)
+        if len(found) < len(layout.outcome) or (sides and layout.sides == ()):
+            continue
+        if layout.sides != ():
+            items = sides or (
+                _named_sides(layout.sides, header) if layout.sides else _any_sides(header, found)
+            )
+            if not items:
+                continue
+            found = found | items
+        found = _present({**EXTRAS, **layout.optional}, header) | found | given
+        return Match("named columns" if sides else layout.name, found, *_vocabulary(found))
+    return None
+
+
+def _vocabulary(columns: Mapping[str, str]) -> tuple[dict[str, float], bool]:
+    """The words that the columns settle, and whether the left side is the home side."""
+    left, right, winner = (column_key(columns.get(role, "")) for role in ("left", "right", "winner"))
+    home_is_right = left.startswith("away") or right.startswith("home")
+    home_is_left = not home_is_right and (
+        left.startswith("home") or right.startswith("away") or winner == "ftr"
+    )
+    if home_is_right:
+        words = TIES | {word: 1 - share for word, share in _VENUES.items()}
+    else:
+        words = _SIDES | (_VENUES if home_is_left else _LETTERS)
+    # A column's own name, such as white or player1, names its side.
+    own = {
+        word_key(columns[side]): share
+        for side, share in (("left", LEFT), ("right", RIGHT))
+        if side in columns
+    }
+    return words | own, home_is_left

@@ -1,0 +1,195 @@
+"""Turn the outcome columns of a table into the left item's share of each row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesrank.data.layouts import LEFT, RIGHT, TIE, TIES, Match, word_key
+from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key
+from bayesrank.errors import InputError
+
+MOST_WEIGHT = 1e15
+NO_OUTCOME = "with no outcome"
+_MEANINGS = {"left": LEFT, "right": RIGHT, "tie": TIE, "skip": np.nan}
+_UNKNOWN = np.inf
+
+
+@dataclass
+class Screen:
+    """Keeps track of the rows that are left out, each under the first reason that applies to it."""
+
+    table: Table
+    skip_unknown: bool
+    dropped: np.ndarray | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def _new(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.dropped is None else rows & ~self.dropped
+
+    def skip(self, rows: np.ndarray, reason: str) -> None:
+        if count := np.count_nonzero(self._new(rows)):
+            self.counts[reason] = self.counts.get(reason, 0) + int(count)
+            self.dropped = rows if self.dropped is None else rows | self.dropped
+
+    def refuse(self, rows: np.ndarray, column: str, fault: str) -> None:
+        """Stop at the first of these rows, unless the user has asked to skip them."""
+        rows = self._new(rows)
+        if self.skip_unknown:
+            self.skip(rows, "that could not be read")
+        elif count := np.count_nonzero(rows):
+            row = int(rows.argmax())
+            cell = self.table.labels(column).cell(row)[:60]
+            self.table.fail(
+                row,
+                f"{repr(cell) if cell else 'the empty cell'} in column {column!r} {fault}, or skip "
+                f"{'this row' if count == 1 else f'all {count:,} such rows'} with skip_unknown=True (--skip-unknown).",
+            )
+
+    def amounts(self, column: str) -> np.ndarray:
+        """A column of counts or weights, with NaN where it is empty."""
+        values = self.table.numbers(column)
+        self.refuse(np.isinf(values), column, "is not a number. Correct it")
+        self.refuse(values < 0, column, "is negative. Make it zero or more")
+        self.refuse(values > MOST_WEIGHT, column, f"is above {MOST_WEIGHT:g}. Scale the column down")
+        return np.clip(values, 0, MOST_WEIGHT)
+
+    def flags(self, column: str, empty: bool) -> np.ndarray:
+        values = np.nan_to_num(self.table.numbers(column), nan=empty)
+        self.refuse((values != 0) & (values != 1), column, "is neither true nor false. Correct it")
+        return values == 1
+
+
+class Sides(NamedTuple):
+    left: np.ndarray
+    right: np.ndarray
+    names: list[str]
+
+
+def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
+    """The user's own words, each with the left item's share, or NaN to skip it."""
+    if outcomes is None:
+        return {}
+    if not isinstance(outcomes, Mapping):
+        raise InputError(f"outcomes must be a dictionary such as {{'1': 'left'}}, not {outcomes!r}.")
+    shares = {}
+    for word, meaning in outcomes.items():
+        if isinstance(meaning, int | float) and 0 <= meaning <= 1:
+            shares[word_key(cell_text(word))] = float(meaning)
+        elif isinstance(meaning, str) and meaning.casefold() in _MEANINGS:
+            shares[word_key(cell_text(word))] = _MEANINGS[meaning.casefold()]
+        else:
+            raise InputError(
+                f"The outcome {word!r} must mean left, right, tie, skip or a share from 0 to 1, not {meaning!r}."
+            )
+    return shares
+
+
+def read_outcomes(
+    screen: Screen, match: Match, sides: Sides, own: Mapping[str, float], winner_is: str | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's share for the left item, and the number of comparisons in it where it holds counts."""
+    table, columns = screen.table, match.columns
+    if "loser" in columns:
+        return np.where(screen.flags(columns["tied"], False), TIE, LEFT) if "tied" in columns else np.ones(
+            table.rows
+        ), None
+    if "left_wins" in columns:
+        roles = [role for role in ("left_wins", "right_wins", "ties") if role in columns]
+        wins, losses, *ties = (np.nan_to_num(screen.amounts(columns[role])) for role in roles)
+        total = wins + losses + sum(ties)
+        screen.skip(total == 0, NO_OUTCOME)
+        return (wins + sum(ties) / 2) / np.where(total > 0, total, 1), total
+    if "left_score" in columns:
+        left, right = (table.numbers(columns[role]) for role in ("left_score", "right_score"))
+        screen.skip(np.isnan(left) | np.isnan(right), NO_OUTCOME)
+        for role, scores in (("left_score", left), ("right_score", right)):
+            screen.refuse(np.isinf(scores), columns[role], "is not a number. Correct it")
+        return (left > right) + TIE * (left == right), None
+    if "share" in columns and not own:
+        share = table.numbers(columns["share"])
+        screen.skip(np.isnan(share), NO_OUTCOME)
+        screen.refuse((share < 0) | (share > 1), columns["share"], "is not a share from 0 to 1. Correct it")
+        return share, None
+    column = columns.get("winner") or columns["share"]
+    share = _worded(table, column, match, sides, own, winner_is, screen.dropped)
+    if not np.isfinite(share).all():
+        screen.skip(np.isnan(share), NO_OUTCOME)
+        screen.refuse(
+            np.isinf(share),
+            column,
+            "is not a known outcome, nor one of the row's items. Say what it means with "
+            "outcomes={VALUE: 'left'} (--outcome VALUE=left; or right, tie, skip)",
+        )
+    return share, None
+
+
+def _worded(
+    table: Table,
+    column: str,
+    match: Match,
+    sides: Sides,
+    own: Mapping[str, float],
+    winner_is: str | None,
+    dropped: np.ndarray | None,
+) -> np.ndarray:
+    """Shares from a column that names the winning side or item: NaN if empty, infinity if unknown."""
+    outcome = table.labels(column)
+    keys = [word_key(name) for name in outcome.names]
+    words = {**(TIES if winner_is == "name" else match.words), **own}
+    as_side = np.array([words.get(key, np.nan if key in MISSING else _UNKNOWN) for key in keys])
+    if winner_is != "name" and not own and _UNKNOWN in as_side.tolist():
+        as_side = _with_numbers(table, column, match, outcome, as_side)
+    by_side = as_side.take(outcome.codes)
+    if winner_is == "side":
+        return by_side
+
+    exact = {name: code for code, name in enumerate(sides.names)}
+    folded = {name.casefold(): code for name, code in exact.items()}
+    item = [
+        -1 if key in own or not name else exact.get(name, folded.get(name.casefold(), -1))
+        for name, key in zip(outcome.names, keys, strict=True)
+    ]
+    if max(item, default=-1) < 0:
+        return by_side
+    winner = np.array(item, np.int32).take(outcome.codes)
+    left_won = winner == sides.left
+    named = left_won | (winner == sides.right)
+    clashing = (np.array(item) >= 0) & np.isfinite(as_side)
+    if winner_is == "name" or not clashing.any():
+        return np.where(named, left_won, by_side)
+
+    # Some word is both an item and a side. Only a reading that explains the whole column will do.
+    live = sides.left != sides.right if dropped is None else ~dropped
+    sided = np.isfinite(by_side)
+    only_name, only_side = live & named & ~sided, live & sided & ~named & (by_side != TIE)
+    disputed = live & named & sided & (left_won != by_side)
+    if only_side.any() and not only_name.any():
+        return np.where(named & ~sided, left_won, by_side)
+    tie_disputed = (disputed & (by_side == TIE)).any()
+    if not only_side.any() and not tie_disputed and (only_name.any() or not disputed.any()):
+        return np.where(named, left_won, by_side)
+    row = int((disputed if disputed.any() else live & clashing[outcome.codes]).argmax())
+    table.fail(
+        row,
+        f"{outcome.cell(row)!r} in column {column!r} could be an item's name or a side. "
+        "Say which with winner_is='name' or 'side' (--winner-is).",
+    )
+
+
+def _with_numbers(table: Table, column: str, match: Match, outcome: Labels, shares: np.ndarray) -> np.ndarray:
+    """Add the meaning of numeric outcomes, where the columns and the values leave only one."""
+    if not any(name[-1:].isdigit() for name in outcome.names):
+        return shares
+    if not match.home_is_left and column_key(column) not in ("result", "outcome"):
+        return shares
+    values = np.full(len(shares), np.nan)
+    values[outcome.codes] = table.numbers(column)
+    numeric = np.isfinite(values)
+    seen = set(values[numeric].tolist())
+    if match.home_is_left and seen <= {1, 0, -1} and (-1 in seen or 0 not in seen):
+        return np.where(numeric, (values + 1) / 2, shares)
+    if all(0 <= value <= 1 for value in seen) and seen - {0, 1}:
+        return np.where(numeric, values, shares)
+    return shares

@@ -1,0 +1,1 @@
+"""The maximum-likelihood fit of collected comparisons: existence, uncertainty and checks."""
