@@ -84,12 +84,18 @@ class Support:
 
 @dataclass(frozen=True)
 class Normal:
-    """Independent normal scores with mean zero. It treats all items alike."""
+    """Independent normal scores with mean zero. It treats all items alike.
+
+    With ``learned``, the scale is unknown too: it has a Gamma prior of shape 2 whose mean is ``scale``.
+    """
 
     scale: float = 1.5
+    learned: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", real_number("scale", self.scale, 1e-3, 1e3, "[]"))
+        if not isinstance(self.learned, bool):
+            raise InputError(f"learned must be True or False, not {self.learned!r}.")
 
     def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
         """Draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
@@ -97,7 +103,20 @@ class Normal:
 
         out, seed, first = _blank_draws(items, size, seed, first)
         fill_from_normal(out, seed, first, self.scale)
+        if self.learned:
+            out *= self.sample_scales(size, seed, first)[:, None] / self.scale
         return out
+
+    def sample_scales(self, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
+        """The scale behind each row of ``sample``."""
+        if not self.learned:
+            return np.full(size, self.scale)
+        from bayesrank.core.sampling import fill_from_normal
+
+        # Half a chi-square with four degrees of freedom is Gamma(2). The scores use no seed below zero.
+        out, seed, first = _blank_draws(4, size, seed, first)
+        fill_from_normal(out, ~seed, first, 1.0)
+        return self.scale * np.square(out).mean(axis=1)
 
 
 Prior = Support | Normal
