@@ -1,3 +1,123 @@
+"""``bayesrank fit``."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-command = click.Command("fit")
+from bayesrank.cli import options
+from bayesrank.cli.reading import reading_options
+from bayesrank.errors import BayesrankWarning
+
+if TYPE_CHECKING:
+    from bayesrank.fitting.result import Fit
+
+_PICTURE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+def _picture(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise click.BadParameter("end the name in .png, .pdf or .svg.")
+    return path
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@options.model
+@click.option("--order-effect", is_flag=True, help="Fit an advantage of the left, or home, item.")
+@click.option("--by", metavar="COLUMN", help="One fit for each value of this column.")
+@click.option("--prior-scale", type=float, help="Put a normal prior of this scale on every score.")
+@click.option("--bound", type=float, help="Keep every score within this distance of zero.")
+@click.option("--require-mle", is_flag=True, help="Stop if no MLE exists, instead of using a weak prior.")
+@click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors, such as by judge or prompt.")
+@click.option("--exact-se", is_flag=True, help="Never approximate standard errors, however many the items.")
+@click.option("--level", type=float, default=0.95, help="Coverage of the intervals for scores and ranks.")
+@click.option("--elo", is_flag=True, help="Give scores as Elo ratings around 1000.")
+@click.option("--plot", type=_PICTURE, callback=_picture, help="Save the scores with their intervals.")
+@click.option("--plot-graph", type=_PICTURE, callback=_picture, help="Save the comparison graph.")
+@options.seed
+@options.output_format
+@reading_options
+def command(
+    file: Path,
+    prior_scale: float | None,
+    elo: bool,
+    plot: Path | None,
+    plot_graph: Path | None,
+    output_format: str,
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Rank the items of a file of comparisons.
+
+    FILE is CSV, TSV, JSON, JSON Lines, xlsx or Parquet. The plain layout has the columns left, right and
+    winner (left, right or tie). Other common layouts are recognised; options name the columns of any other.
+    """
+    from bayesrank.fitting.api import fit
+    from bayesrank.fitting.grouped import GroupedFit
+    from bayesrank.priors import Normal
+    from bayesrank.results import printable, render
+
+    if settings["by"] is not None and (plot or plot_graph):
+        raise click.UsageError("A plot shows one fit. Leave out --by, or plot each value from Python.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BayesrankWarning)  # all are printed below, after the table
+        result = fit(file, prior=None if prior_scale is None else Normal(prior_scale), **settings, **reading)
+
+    def shown(one: "Fit") -> Any:
+        return (one.elo() if elo else one.table).join(one.rank_intervals())
+
+    if isinstance(result, GroupedFit):
+        table = result.stacked(map(shown, result.fits.values()))
+        details = {"by": result.by, "fits": {value: _details(one) for value, one in result.fits.items()}}
+    else:
+        table, details = shown(result), _details(result)
+        _save_plots(result, plot, plot_graph)
+    read = result.comparisons
+    document = {
+        "items": table,
+        "mle_exists": result.mle_exists,
+        "warnings": result.warnings,
+        "model": settings["model"],
+        "scale": "elo" if elo else "score",
+        "log_likelihood": result.log_likelihood,
+        "read": {"layout": read.layout, "columns": read.columns, "rows": len(read), "skipped": read.skipped},
+        **details,
+    }
+    click.echo(printable(result.headline()), err=True)
+    click.echo(render(table, output_format, document))
+    for sentence in result.warnings:
+        click.echo(f"Warning: {printable(sentence)}", err=True)
+
+
+def _details(fit: "Fit") -> dict[str, Any]:
+    checks = fit.checks
+    return {
+        "mle_exists": fit.mle_exists,
+        "method": fit.method,
+        "log_likelihood": fit.log_likelihood,
+        "se_exact": fit.se_exact,
+        "order_effect": fit.order_effect and fit.order_effect._asdict(),
+        "existence": None if fit.mle_exists else vars(fit.existence),
+        "checks": {
+            "position_bias": checks.position_bias,
+            "one_scale": checks.one_scale,
+            "judges": checks.judges,
+        },
+    }
+
+
+def _save_plots(fit: "Fit", scores: Path | None, graph: Path | None) -> None:
+    if scores or graph:
+        from bayesrank.figures.ranking import GRAPH_SIZE, scores_size
+        from bayesrank.figures.style import new_figure
+
+        for path, size, draw in (
+            (scores, scores_size(min(len(fit.table), 40)), fit.plot_scores),
+            (graph, GRAPH_SIZE, fit.plot_graph),
+        ):
+            if path is not None:
+                figure, (ax,) = new_figure(size=size)
+                draw(ax=ax)
+                figure.savefig(path, dpi=200)

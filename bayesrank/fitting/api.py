@@ -1,0 +1,101 @@
+"""Rank the items of collected comparisons."""
+
+import warnings
+from typing import Any, overload
+
+from bayesrank.arguments import MODELS, one_of, real_number, whole_number
+from bayesrank.data.reading import read_comparisons
+from bayesrank.errors import BayesrankWarning, InputError
+from bayesrank.fitting.grouped import GroupedFit
+from bayesrank.fitting.result import Fit, Options
+from bayesrank.priors import Normal
+
+MOST_BOUND = 25.0
+
+
+@overload
+def fit(data: Any, model: str = ..., order_effect: bool = ..., *, by: None = ..., **options: Any) -> Fit: ...
+@overload
+def fit(data: Any, model: str = ..., order_effect: bool = ..., *, by: str, **options: Any) -> GroupedFit: ...
+def fit(
+    data: Any,
+    model: str = "btl",
+    order_effect: bool = False,
+    *,
+    by: str | None = None,
+    prior: Normal | None = None,
+    bound: float | None = None,
+    require_mle: bool = False,
+    cluster: str | None = None,
+    exact_se: bool = False,
+    level: float = 0.95,
+    seed: int = 0,
+    **reading: Any,
+) -> Fit | GroupedFit:
+    """Fit scores to a path, a data frame, (winner, loser) pairs or a win matrix.
+
+    The result is the MLE where that exists. Otherwise a weak prior keeps the scores finite, with a warning.
+    Instead, ``prior=Normal(scale)`` gives the posterior mode, ``bound`` gives the MLE among scores no larger
+    than that (Shah et al., 2016), and ``require_mle`` raises an error.
+
+    ``order_effect`` fits an advantage of the left, or home, item. ``by`` names a column, and gives one fit
+    for each of its values. ``cluster`` names a column, or ``"judge"``, within whose values rows may depend
+    on each other. ``level`` is the coverage of intervals. Above 1,000 items standard errors may come from
+    random draws under ``seed``, and say so, unless ``exact_se`` is set. Other options go to
+    ``read_comparisons``.
+
+    Skipped rows and a missing MLE are issued as warnings. The checks of the model run when the result is
+    printed or its ``warnings`` are read.
+    """
+    if prior is not None and not isinstance(prior, Normal):
+        raise InputError(
+            f"prior must be a bayesrank.Normal, not {prior!r}. To keep scores in a box use bound; "
+            "for a Support use bayesrank.mle or bayesrank.posterior."
+        )
+    if prior is not None and bound is not None:
+        raise InputError("prior and bound are two different estimates. Give one.")
+    for name, flag in (("order_effect", order_effect), ("require_mle", require_mle), ("exact_se", exact_se)):
+        if flag not in (True, False):
+            raise InputError(f"{name} must be True or False, not {flag!r}.")
+    for name, column in (("by", by), ("cluster", cluster)):
+        if column is not None:
+            if not isinstance(column, str):
+                raise InputError(f"{name} must be the name of one column, not {column!r}.")
+            kept = reading.get("keep") or ()
+            reading["keep"] = [*([kept] if isinstance(kept, str) else kept), column]
+    options = Options(
+        one_of("model", model, MODELS),
+        bool(order_effect),
+        prior,
+        None if bound is None else real_number("bound", bound, 1e-3, MOST_BOUND, "[]"),
+        cluster,
+        bool(exact_se),
+        real_number("level", level, 0, 1),
+        whole_number("seed", seed),
+    )
+    comparisons = read_comparisons(data, **reading)
+    if order_effect and not comparisons.ordered.any():
+        raise InputError(
+            "An order effect needs rows with a left, or home, side, and these data have none. "
+            "Give columns left, right and winner, or leave the order effect out."
+        )
+    if cluster is not None and len(comparisons.labels_of(cluster).names) < 2:
+        raise InputError(f"Column {cluster!r} has one value only. Cluster by a column that has many.")
+    result: Fit | GroupedFit
+    if by is None:
+        result = Fit.of(comparisons, options)
+    else:
+        result = GroupedFit(
+            comparisons, by, {value: Fit.of(rows, options) for value, rows in comparisons.groups(by)}
+        )
+    missing = [] if result.mle_exists else result.existence_warnings()
+    if missing and require_mle:
+        causes = [
+            sentence for sentence in missing if "comes from" not in sentence or "order effect" in sentence
+        ]
+        raise InputError(
+            " ".join([*causes[:10], "Collect those, or fit without require_mle (--require-mle)."])
+        )
+    if said := [*comparisons.notes(), *missing[:10]]:
+        warnings.warn(" ".join(said), BayesrankWarning, stacklevel=2)
+    return result
