@@ -21,10 +21,16 @@ def arrows(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
 
 
+def fords_condition(pairs: Pairs) -> bool:
+    """Whether a chain of wins leads from every item to every other."""
+    marks = np.zeros(pairs.items, np.uint8)
+    return _all_reached(pairs.first, pairs.second, pairs.wins, pairs.losses, marks, 2 * pairs.items)
+
+
 def components(pairs: Pairs) -> tuple[np.ndarray, np.ndarray] | None:
     """None if Ford's condition holds. Otherwise each item's strong component and its group, largest first."""
     marks = np.zeros(pairs.items, np.uint8)
-    if _all_reached(pairs.first, pairs.second, pairs.wins, pairs.losses, marks):
+    if _all_reached(pairs.first, pairs.second, pairs.wins, pairs.losses, marks, _QUICK_SWEEPS):
         return None
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
@@ -44,22 +50,28 @@ def _by_size(labels: np.ndarray) -> np.ndarray:
 
 @lean_kernel
 def _all_reached(
-    first: np.ndarray, second: np.ndarray, wins: np.ndarray, losses: np.ndarray, marks: np.ndarray
+    first: np.ndarray,
+    second: np.ndarray,
+    wins: np.ndarray,
+    losses: np.ndarray,
+    marks: np.ndarray,
+    sweeps: int,
 ) -> bool:
-    """Whether a few sweeps show that item 0 reaches every item (bit 1) and is reached by it (bit 2)."""
+    """Whether so many sweeps show that item 0 reaches every item (bit 1) and is reached by it (bit 2)."""
     marks[0] = 3
-    for sweep in range(_QUICK_SWEEPS):
+    reached = 0
+    for sweep in range(sweeps):
         for step in range(len(first)):
             pair = len(first) - 1 - step if sweep % 2 else step
             won, lost = wins[pair] > 0, losses[pair] > 0
             marks[second[pair]] |= marks[first[pair]] & (won + 2 * lost)
             marks[first[pair]] |= marks[second[pair]] & (lost + 2 * won)
-        common = 3
+        before, reached = reached, 0
         for mark in marks:
-            common &= mark
-        if common == 3:
-            return True
-    return False
+            reached += (mark & 1) + (mark >> 1)
+        if reached == before or reached == 2 * len(marks):
+            break
+    return reached == 2 * len(marks)
 
 
 def order_effect_limits(pairs: Pairs) -> tuple[bool, bool]:
