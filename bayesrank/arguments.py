@@ -9,6 +9,7 @@ from bayesrank.errors import InputError
 
 MODELS = ("btl", "thurstone")
 BTL, THURSTONE = 0, 1
+DESIGN_SOLVERS = ("newton", "mirror")
 
 
 def one_of(name: str, value: Any, options: Collection[str]) -> str:
