@@ -1,7 +1,20 @@
+from .data.reading import read_comparisons as read_comparisons
 from .errors import BayesrankError as BayesrankError
 from .errors import BayesrankWarning as BayesrankWarning
 from .errors import ConvergenceError as ConvergenceError
 from .errors import InputError as InputError
+from .errors import RuleError as RuleError
+from .experiment.api import Experiment as Experiment
+from .fitting.api import fit as fit
+from .fitting.planning import plan as plan
+from .inference.api import posterior as posterior
+from .inference.calibration import calibrate as calibrate
+from .policies.bayes import ConfidenceStop as ConfidenceStop
+from .policies.bayes import CostStop as CostStop
+from .policies.bayes import ExpectedLoss as ExpectedLoss
+from .policies.bayes import InformationGain as InformationGain
+from .policies.bayes import bayes_policy as bayes_policy
+from .policies.forecasting import forecast as forecast
 from .policies.policy import Policy as Policy
 from .policies.policy import paper_policy as paper_policy
 from .policies.rules import Budget as Budget
@@ -12,7 +25,14 @@ from .policies.rules import Uniform as Uniform
 from .policies.state import State as State
 from .priors import Normal as Normal
 from .priors import Support as Support
+from .risk.api import check_risk as check_risk
+from .sequential import glr as glr
+from .sequential import mle as mle
+from .sequential import optimal_design as optimal_design
 from .studies.judges import Judges as Judges
 from .studies.simulation import simulate as simulate
+from .studies.store import load_runs as load_runs
+from .studies.study import Study as Study
+from .studies.study_file import read_study as read_study
 
 __version__: str

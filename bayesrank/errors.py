@@ -15,3 +15,18 @@ class ConvergenceError(BayesrankError, RuntimeError):
 
 class BayesrankWarning(UserWarning):
     """The result stands, with a caveat."""
+
+
+class RuleError(BayesrankError):
+    """A user's own rule failed in a simulated run. ``finished`` holds the runs that were complete by then."""
+
+    finished: object = None
+
+    def __init__(self, cell: str, run: int, cause: str) -> None:
+        super().__init__(cell, run, cause)
+        self.cell, self.run, self.cause = cell, run, cause
+
+    def __str__(self) -> str:
+        return (
+            f"A rule failed in run {self.run}{f' of the cell ({self.cell})' * bool(self.cell)}: {self.cause}"
+        )

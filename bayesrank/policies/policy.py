@@ -59,6 +59,10 @@ class Policy:
     def built_in_rules(self) -> list[Rule]:
         return [rule for rule in (self.selection, *self.stops) if isinstance(rule, Rule)]
 
+    @property
+    def own_rules(self) -> list[Callable[[Any], Any]]:
+        return [rule for rule in (self.selection, *self.stops) if not isinstance(rule, Rule)]
+
     def rule(self, kind: type[SomeRule]) -> SomeRule | None:
         """The policy's rule of that kind, if it has one."""
         return next((rule for rule in self.built_in_rules if isinstance(rule, kind)), None)

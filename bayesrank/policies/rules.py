@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bayesrank.arguments import one_of, real_number, whole_number
-
-DESIGN_SOLVERS = ("newton", "mirror")
+from bayesrank.arguments import DESIGN_SOLVERS, one_of, real_number, whole_number
 
 
 class Rule:

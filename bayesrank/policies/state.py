@@ -35,7 +35,9 @@ class State:
     call ``random()``. The other methods belong to whatever drives the run.
     """
 
-    def __init__(self, policy: Policy, items: int, allowed: np.ndarray | None = None) -> None:
+    def __init__(
+        self, policy: Policy, items: int, allowed: np.ndarray | None = None, halt: np.ndarray | None = None
+    ) -> None:
         if not isinstance(policy, Policy):
             raise InputError(f"policy must be a bayesrank.Policy, not {policy!r}.")
         self.policy = policy
@@ -49,7 +51,7 @@ class State:
             allowed=allowed,
             pairs=np.ascontiguousarray(np.argwhere(np.triu(allowed))),
             counters=np.zeros(3, np.int64),
-            halt=np.zeros(1, np.int64),
+            halt=np.zeros(1, np.int64) if halt is None else halt,
         )
         self.wins, self.allowed = _read_only(self.tally.wins), _read_only(allowed)
         selection, budget = policy.selection, policy.rule(Budget)
@@ -61,13 +63,13 @@ class State:
         self._engine_stops = list(
             {s.estimator: 0 for s in policy.stops if isinstance(s, Rule) and s.estimator}
         )
-        self._own_stops = [stop for stop in policy.stops if not isinstance(stop, Rule)]
+        self._own_stops: list[Any] = []
         self._draws = 0
 
     @property
     def compiles(self) -> bool:
         """Whether a whole run can stay inside one kernel: built-in rules that share an engine."""
-        return len(self.engines) == 1 and isinstance(self.policy.selection, Rule) and not self._own_stops
+        return len(self.engines) == 1 and not self.policy.own_rules
 
     @property
     def comparisons(self) -> int:
@@ -118,6 +120,7 @@ class State:
         if wins is not None:
             self.tally.wins[:] = wins
             self.tally.counters[[COMPARISONS, ASKED, KEY]] = comparisons, asked, key
+        self._own_stops = [stop for stop in self.policy.stops if not isinstance(stop, Rule)]
         self._draws = 0
         for name in self.engines:
             self._reset(name)

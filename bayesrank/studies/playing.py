@@ -37,12 +37,14 @@ class World(NamedTuple):
     seed: int
     first: int
     cap: int
+    batch: int
 
 
 class Outcomes(NamedTuple):
     """A row a run."""
 
     comparisons: np.ndarray
+    kendall: np.ndarray
     reason: np.ndarray
     ranking: np.ndarray
     wins: np.ndarray  # has no rows unless the counts are kept
@@ -62,46 +64,68 @@ def judge(world: World, run: int, wins: np.ndarray, i: int, j: int) -> float:
 
 
 @lean_kernel
-def finish(tally: Tally, scores: np.ndarray, reason: int, out: Outcomes, run: int) -> None:
-    out.comparisons[run] = tally.counters[COMPARISONS]
-    out.reason[run] = reason
-    decide(tally, scores, out.ranking[run])
-    if len(out.wins):
-        for i in range(len(scores)):
-            for j in range(len(scores)):
+def finish(tally: Tally, world: World, scores: np.ndarray, reason: int, out: Outcomes, run: int) -> None:
+    """Decide, and count the pairs in the wrong order, eq. (3)."""
+    ranking, truth = out.ranking[run], world.scores[run]
+    decide(tally, scores, ranking)
+    out.comparisons[run], out.reason[run], out.kendall[run] = tally.counters[COMPARISONS], reason, 0
+    for i in range(len(scores)):
+        for j in range(len(scores)):
+            out.kendall[run] += i < j and truth[ranking[i]] < truth[ranking[j]]
+            if len(out.wins):
                 out.wins[run, i, j] = tally.wins[i, j]
+
+
+@lean_kernel
+def _wait(tally: Tally, i: int, j: int, change: float) -> None:
+    tally.waiting[i, j] += change
+    tally.waiting[j, i] += change
 
 
 engine: Any = None  # each compiled copy of _play_compiled sees its own engine under this name
 
 
 def _play_compiled(
-    memory: Any, tally: Tally, rules: PlainRules, world: World, scores: np.ndarray, out: Outcomes
+    memory: Any,
+    tally: Tally,
+    rules: PlainRules,
+    world: World,
+    queue: np.ndarray,
+    scores: np.ndarray,
+    out: Outcomes,
 ) -> None:
+    most = min(rules.budget, world.cap)
     for run in range(len(world.scores)):
         begin(tally, run_key(world.seed, world.first + run, POLICY))
         engine.restart(memory, tally)
         comparisons = 0
         while True:
             reason = engine.verdict(memory, tally)
-            if reason != GO_ON or comparisons >= min(rules.budget, world.cap):
+            if reason != GO_ON or comparisons >= most:
                 break
-            if tally.halt[0]:
-                raise InterruptedError
-            i, j = plain_choice(tally, rules)
-            if i < 0:
-                i, j = engine.propose(memory, tally)
-            tally.counters[ASKED] += 1
-            outcome = judge(world, run, tally.wins, i, j)
-            comparisons = add_outcome(tally, i, j, outcome)
-            if comparisons % memory.checkpoint == 0:
-                engine.restart(memory, tally)
-            else:
-                engine.observe(memory, tally, i, j, outcome)
+            size = min(world.batch, most - comparisons)
+            for place in range(size):
+                if tally.halt[0]:
+                    raise InterruptedError
+                i, j = plain_choice(tally, rules)
+                if i < 0:
+                    i, j = engine.propose(memory, tally)
+                tally.counters[ASKED] += 1
+                queue[place, 0], queue[place, 1] = i, j
+                _wait(tally, i, j, 1.0)
+            for place in range(size):
+                i, j = queue[place, 0], queue[place, 1]
+                _wait(tally, i, j, -1.0)
+                outcome = judge(world, run, tally.wins, i, j)
+                comparisons = add_outcome(tally, i, j, outcome)
+                if comparisons % memory.checkpoint == 0:
+                    engine.restart(memory, tally)
+                else:
+                    engine.observe(memory, tally, i, j, outcome)
         if reason == GO_ON:
             reason = BUDGET if comparisons >= rules.budget else CAP
         engine.estimate(memory, tally, scores)
-        finish(tally, scores, reason, out, run)
+        finish(tally, world, scores, reason, out, run)
 
 
 @functools.cache
@@ -113,22 +137,32 @@ def _compiled_loop(kernels: types.ModuleType) -> Callable[..., None]:
 
 def play_compiled(state: State, world: World, out: Outcomes) -> None:
     (only,) = state.engines.values()
-    _compiled_loop(only.kernels)(
-        only.memory, state.tally, state.plain_rules, world, np.empty(state.items), out
-    )
+    queue, scores = np.empty((world.batch, 2), np.int64), np.empty(state.items)
+    _compiled_loop(only.kernels)(only.memory, state.tally, state.plain_rules, world, queue, scores, out)
 
 
-def play_stepwise(state: State, world: World, run: int, watch: Callable[[State], None] | None = None) -> int:
-    """Play one run from Python and return the reason for its end. ``watch`` sees it after each comparison."""
+def play_stepwise(
+    state: State, world: World, run: int, log: list[tuple[int, int, float]] | None = None
+) -> int:
+    """Play one run from Python, as the kernel would, and return the reason for its end."""
     state.restart(run_key(world.seed, world.first + run, POLICY))
-    wins, halt = state.tally.wins, state.tally.halt
+    wins, waiting, halt = state.tally.wins, state.tally.waiting, state.tally.halt
+    most, comparisons = min(state.plain_rules.budget, world.cap), 0
     while not (reason := state.verdict()):
-        if state.comparisons >= world.cap:
+        if comparisons >= most:
             return CAP
         if halt[0]:
             raise InterruptedError
-        i, j = state.next_pair()
-        state.record(i, j, judge(world, run, wins, i, j))
-        if watch:
-            watch(state)
+        queue = []
+        for _ in range(min(world.batch, most - comparisons)):
+            i, j = state.next_pair()
+            queue.append((i, j))
+            waiting[i, j] = waiting[j, i] = waiting[i, j] + 1
+        for i, j in queue:
+            waiting[i, j] = waiting[j, i] = waiting[i, j] - 1
+            outcome = judge(world, run, wins, i, j)
+            state.record(i, j, outcome)
+            if log is not None:
+                log.append((i, j, outcome))
+        comparisons += len(queue)
     return reason

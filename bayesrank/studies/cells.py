@@ -1,0 +1,149 @@
+"""A cell is one policy in one setting. A block is some of its runs: the unit of work for any executor."""
+
+import copy
+import dataclasses
+import time
+import types
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesrank.arguments import model_code, whole_number
+from bayesrank.arrays import number_array
+from bayesrank.errors import InputError
+from bayesrank.policies.policy import Policy
+from bayesrank.policies.state import State
+from bayesrank.priors import Prior
+from bayesrank.studies.judges import Judges
+from bayesrank.studies.playing import Outcomes, World, finish, play_compiled, play_stepwise
+
+DEFAULT_CAP = 1_000_000
+DEFAULT_REPLICATIONS = 1000
+MOST_RUNS = 100_000_000
+_MOST_BATCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    policy: Policy
+    truth: Prior | np.ndarray  # scores: one row for all runs, or a matrix with a row for each
+    items: int
+    judges: Judges
+    seed: int
+    cap: int
+    batch: int
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{key} = {value}" for key, value in self.labels.items())
+
+    @property
+    def most_runs(self) -> int | None:
+        return len(self.truth) if isinstance(self.truth, np.ndarray) and self.truth.ndim == 2 else None
+
+    def scores(self, first: int, count: int) -> np.ndarray:
+        if isinstance(self.truth, Prior):
+            return self.truth.sample(self.items, count, self.seed, first)
+        return self.truth[first : first + count] if self.most_runs else np.tile(self.truth, (count, 1))
+
+    def world(self, scores: np.ndarray, first: int) -> World:
+        chances = np.zeros((0, 0)) if self.judges.chances is None else np.array(self.judges.chances)
+        model = model_code(self.judges.model or self.policy.model)
+        return World(scores, chances, model, self.judges.guessing, self.seed, first, self.cap, self.batch)
+
+    def fresh_policy(self) -> Policy:
+        """A rule that is an object may keep notes, so each run gets its own copy."""
+        stateless = all(isinstance(rule, types.FunctionType) for rule in self.policy.own_rules)
+        return self.policy if stateless else copy.deepcopy(self.policy)
+
+
+def checked_cell(
+    policy: Policy, truth: Any, items: int | None, judges: Judges | None, seed: int, cap: int, batch: int
+) -> Cell:
+    """A cell that is known to be able to run."""
+    if isinstance(truth, Prior):
+        if items is None:
+            raise InputError("Say how many items to draw from the prior, as in items=3.")
+    else:
+        truth = number_array("The true scores", truth)
+        if truth.ndim not in (1, 2) or not truth.size or not np.isfinite(truth).all():
+            raise InputError("truth must be a prior, one finite score for each item, or a row of them a run.")
+        if items not in (None, truth.shape[-1]):
+            raise InputError(f"items is {items}, but the true scores are of {truth.shape[-1]} items.")
+        items = truth.shape[-1]
+    items = State(policy, items).items
+    judges = Judges() if judges is None else judges
+    if not isinstance(judges, Judges):
+        raise InputError(f"judges must be a bayesrank.Judges, not {judges!r}.")
+    if judges.chances is not None and len(judges.chances) != items:
+        raise InputError(f"The judges' chances are of {len(judges.chances)} items, not {items}.")
+    numbers = (
+        whole_number("seed", seed),
+        whole_number("cap", cap, 1),
+        whole_number("batch", batch, 1, _MOST_BATCH),
+    )
+    cell = Cell(policy, truth, items, judges, *numbers)
+    cell.scores(0, 0)
+    return cell
+
+
+def checked_replications(replications: int | None, cells: list[Cell]) -> int:
+    rows = min((cell.most_runs for cell in cells if cell.most_runs), default=None)
+    if replications is None:
+        return rows or DEFAULT_REPLICATIONS
+    replications = whole_number("replications", replications, 1, MOST_RUNS // len(cells))
+    if rows and replications > rows:
+        raise InputError(f"replications is {replications}, but the true scores have only {rows} rows.")
+    return replications
+
+
+@dataclass(frozen=True)
+class Block:
+    cell: Cell
+    first: int
+    count: int
+    keep_wins: bool
+    scores: np.ndarray | None = None
+
+    def for_sending(self) -> "Block":
+        """The block without the true scores of other runs."""
+        if not self.cell.most_runs:
+            return self
+        scores = self.cell.scores(self.first, self.count)
+        return dataclasses.replace(self, cell=dataclasses.replace(self.cell, truth=scores), scores=scores)
+
+
+@dataclass(frozen=True)
+class Played:
+    """The finished runs of a block. If a user's rule failed, they are those before the failure."""
+
+    first: int
+    scores: np.ndarray
+    outcomes: Outcomes
+    seconds: float
+    error: BaseException | None = None
+
+
+def play_block(block: Block, halt: np.ndarray | None = None) -> Played:
+    started, cell, count = time.perf_counter(), block.cell, block.count
+    scores = cell.scores(block.first, count) if block.scores is None else block.scores
+    state, world = State(cell.policy, cell.items, halt=halt), cell.world(scores, block.first)
+    out = Outcomes(
+        comparisons=np.zeros(count, np.int64),
+        kendall=np.zeros(count, np.int64),
+        reason=np.zeros(count, np.int8),
+        ranking=np.zeros((count, cell.items), np.int32),
+        wins=np.zeros((count if block.keep_wins else 0, cell.items, cell.items)),
+    )
+    if state.compiles:
+        play_compiled(state, world, out)
+    for run in range(0 if state.compiles else count):
+        try:
+            state.policy = cell.fresh_policy()
+            reason = play_stepwise(state, world, run)
+        except Exception as error:
+            return Played(block.first, scores[:run], Outcomes(*(column[:run] for column in out)), 0.0, error)
+        finish(state.tally, world, state.estimate, reason, out, run)
+    return Played(block.first, scores, out, time.perf_counter() - started)
