@@ -27,4 +27,6 @@ from bayesrank.policies.policy import Policy
 
 def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
     """Engines load on demand, so that a run compiles only its own."""
-    return importlib.import_module("bayesrank.policies.mle_engine")
+    if estimator == "mle":
+        return importlib.import_module("bayesrank.policies.mle_engine")
+    return importlib.import_module("bayesrank.policies.posterior.gaussian_engine")

@@ -1,0 +1,194 @@
+"""Forecast the comparisons that a policy still needs, by rehearsing the rest of the run on likely scores."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesrank.arguments import model_code, whole_number
+from bayesrank.core.links import cdf
+from bayesrank.errors import InputError
+from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop
+from bayesrank.policies.policy import Policy, Stop
+from bayesrank.policies.posterior import gaussian_engine
+from bayesrank.policies.posterior.goal import OTHER_SELECTION
+from bayesrank.policies.rules import Budget
+from bayesrank.policies.standing import posterior_moments
+from bayesrank.policies.state import State
+from bayesrank.policies.tally import COMPARISONS
+from bayesrank.priors import Support
+from bayesrank.results import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_RUNS, _LEAST_RUNS = 200, 5
+_STEPS = 40_000  # of all rehearsals together, unless the least number of them takes more
+_MOST_ITEMS = 64  # rehearsed one by one; beyond that, an item stands for several
+_STRIDES = 24  # a rehearsal repeats a question once for every so many comparisons an item
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast(Result):
+    """``remaining`` comparisons are expected, and four runs in five take between ``low`` and ``high`` more.
+
+    With ``at_least``, rehearsals were cut short and the figures are too low.
+    """
+
+    spent: int
+    remaining: int
+    low: int
+    high: int
+    at_least: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.spent + self.remaining
+
+    @property
+    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+        import pandas as pd
+
+        names = ("spent", "remaining", "low", "high", "total")
+        return pd.DataFrame([{name: getattr(self, name) for name in names}])
+
+    def headline(self) -> str:
+        if self.at_least:
+            return f"At least {self.remaining:,} more comparisons"
+        if self.low == self.high == self.remaining:
+            return f"{self.remaining:,} more comparisons"
+        return f"About {self.remaining:,} more comparisons ({self.low:,} to {self.high:,} in four runs of five)"
+
+
+def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -> Forecast:
+    """The comparisons that a policy needs for so many ``items``, or that a run under way still needs.
+
+    Scores are drawn from the prior, or from the posterior, and judges follow the policy's model.
+    """
+    seed = whole_number("seed", seed)
+    if isinstance(subject, Policy):
+        state = State(subject, items)  # type: ignore[arg-type]
+        state.restart(seed)
+    elif isinstance(subject, State) and items in (None, subject.items):
+        state = subject
+    else:
+        raise InputError("forecast takes a policy and a number of items, or the state of a run alone.")
+    room = 0 if state.verdict() else state.plain_rules.budget - state.comparisons
+    if room == 0 or all(isinstance(stop, Budget) for stop in state.policy.stops):
+        return Forecast(state.comparisons, room, room, room)
+
+    generator = np.random.default_rng(seed)
+    stage = _Stage(state)
+    lengths: list[float] = []
+    for scores in _likely_scores(state, generator, seed):
+        lengths.append(stage.rehearse(scores, room, generator))
+        if stage.steps >= _STEPS and (len(lengths) >= _LEAST_RUNS or stage.cut_short):
+            break
+    # Weibull's positions allow for how few the rehearsals may be.
+    low, high = np.quantile(lengths, [0.1, 0.9], method="weibull")
+    counts = (max(1, round(count)) for count in (np.mean(lengths), low, high))
+    return Forecast(state.comparisons, *counts, at_least=stage.cut_short)  # type: ignore[misc]
+
+
+def _likely_scores(state: State, generator: np.random.Generator, seed: int) -> np.ndarray:
+    prior = state.policy.prior
+    if not state.wins.any():
+        return prior.sample(state.items, _MOST_RUNS, seed)
+    mean, covariance = posterior_moments(state)
+    # Centred scores have a singular covariance. A common level mends that and changes no difference.
+    root = np.linalg.cholesky(covariance + np.trace(covariance) / state.items**2)
+    draws = mean + generator.standard_normal((10 * _MOST_RUNS, state.items)) @ root.T
+    if isinstance(prior, Support):
+        draws = draws[np.argsort(~prior.contains(draws - draws[:, :1]), kind="stable")]
+    return draws[:_MOST_RUNS]
+
+
+class _Stage:
+    """A copy of a run to rehearse on. If there are many items, each of its own stands for a group of ranks."""
+
+    def __init__(self, state: State) -> None:
+        self.source, self.steps, self.cut_short = state, 0, False
+        engine = state.engines.get("posterior")
+        self.strides = bool(
+            state.compiles
+            and engine
+            and engine.kernels is gaussian_engine
+            and engine.memory.goal.selection != OTHER_SELECTION
+        )
+        self.sizes = np.ones(state.items, int)
+        if engine and state.compiles and state.items > _MOST_ITEMS:
+            self.sizes, policy = _miniature(state.policy, state.items, engine.memory.goal.top)
+            self.state = State(policy, len(self.sizes))
+        else:
+            self.state = State(state.policy, state.items, state.tally.allowed)
+
+    def rehearse(self, scores: np.ndarray, room: int, generator: np.random.Generator) -> float:
+        """The comparisons from here to the end of one run, at most ``room``."""
+        state, wins, sizes = self.state, self.source.tally.wins, self.sizes.tolist()
+        model, key = model_code(state.policy.model), int(generator.integers(2**62))
+        if state.items < len(scores):
+            scores, wins = self._shrink(scores, wins, model, generator)
+            state.restart(key, wins, int(wins.sum()))
+        else:
+            state.restart(key, wins, self.source.comparisons)
+        length = 0
+        for _ in range(_STEPS * _MOST_ITEMS**2 // max(_MOST_ITEMS, state.items) ** 2 + 1):
+            if length >= room or state.verdict():
+                return min(length, room)
+            i, j = state.next_pair()
+            count = 1 + self.strides * state.comparisons // (_STRIDES * state.items)
+            won = generator.binomial(count, cdf(model, scores[i] - scores[j]))
+            self._record(i, j, float(won), count)
+            length += count * max(sizes[i], sizes[j])
+            self.steps += 1
+        self.cut_short = True
+        return min(length, room)
+
+    def _record(self, i: int, j: int, won: float, count: int) -> None:
+        if count == 1:
+            return self.state.record(i, j, won)
+        tally = self.state.tally
+        tally.wins[i, j] += won
+        tally.wins[j, i] += count - won
+        tally.counters[COMPARISONS] += count
+        gaussian_engine.absorb(self.state.engines["posterior"].memory, tally, i, j, won, count - won)
+
+    def _shrink(
+        self, scores: np.ndarray, wins: np.ndarray, model: int, generator: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's middle score, and answers drawn anew for its share of the comparisons so far."""
+        order, starts = np.argsort(-scores), self.sizes.cumsum() - self.sizes
+        middles = scores[order[starts + self.sizes // 2]]
+        counts = np.add.reduceat(np.add.reduceat((wins + wins.T)[order], starts)[:, order], starts, axis=1)
+        shares = np.triu(counts / np.maximum.outer(self.sizes, self.sizes), 1)
+        asked = (shares + generator.random(shares.shape)).astype(int)
+        won = generator.binomial(asked, [[cdf(model, a - b) for b in middles] for a in middles])
+        return middles, (won + (asked - won).T).astype(float)
+
+
+def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy]:
+    """The sizes of groups of ranks, best first, and a policy that is as strict with one item from each."""
+    if top:
+        # The work lies where the chosen items meet the rest, so groups widen from there.
+        above, below = (
+            np.diff(np.unique(np.geomspace(1, side + 1, _MOST_ITEMS // 2 + 1).round().astype(int)))
+            for side in (top, items - top)
+        )
+        sizes, small_top = np.concatenate([above[::-1], below]), len(above)
+        rarer, cheaper = len(above) * len(below) / (top * (items - top)), 1.0
+    else:
+        sizes, small_top = np.diff(np.linspace(0, items, _MOST_ITEMS + 1).round().astype(int)), None
+        rarer, cheaper = (_MOST_ITEMS / items) ** 2, _MOST_ITEMS / items
+
+    def scaled(stop: Stop) -> Stop:
+        if isinstance(stop, ConfidenceStop):
+            confidence = min(1 - rarer * (1 - stop.confidence), math.nextafter(1, 0))
+            return ConfidenceStop(confidence, stop.tolerance, small_top)
+        return CostStop(max(cheaper * stop.cost, LEAST_COST), small_top) if isinstance(stop, CostStop) else stop
+
+    selection = policy.selection
+    if getattr(selection, "top", None):
+        selection = type(selection)(small_top)  # type: ignore[call-arg]
+    return sizes, dataclasses.replace(policy, selection=selection, stopping=[*map(scaled, policy.stops)])

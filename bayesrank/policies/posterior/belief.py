@@ -1,0 +1,181 @@
+"""A Gaussian posterior: a normal prior times the log-likelihood's quadratic expansion about a ``centre``.
+
+Laplace's method would expand about the mode. But where one item always wins, the mode lies so far out that the
+likelihood is flat there, and twenty wins of twenty would seem to prove nothing. So the centre is the mode
+after a few imaginary ties for each item, as in Agresti and Coull's interval. The expansion itself is of the
+real answers alone, so the ties leave no bias of first order in the mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.core.jit import lean_kernel
+from bayesrank.core.links import pair_loss
+from bayesrank.policies.posterior.dense import dot, invert, row_difference, subtract_outer
+
+_NEWTON_STEPS = 100
+_CLOSE_ENOUGH = 0.02  # the mean is one more Newton step from the centre, so its error is about the square
+
+
+class Belief(NamedTuple):
+    model: int
+    ties: float  # imaginary wins, and as many losses, that each item spreads over its comparisons
+    precision: np.ndarray  # of the prior, whose mean is zero
+    centre: np.ndarray
+    mean: np.ndarray
+    covariance: np.ndarray  # right for differences; the common level of the scores is left arbitrary
+    ends: np.ndarray  # the two items of each pair with answers
+    terms: np.ndarray  # each such pair's wins, losses, imaginary ties and curvature
+    work: np.ndarray
+
+
+def new_belief(model: int, ties: float, precision: np.ndarray) -> Belief:
+    items = len(precision)
+    pairs = items * (items - 1) // 2
+    return Belief(
+        model,
+        ties,
+        precision,
+        centre=np.zeros(items),
+        mean=np.zeros(items),
+        covariance=np.zeros((items, items)),
+        ends=np.zeros((pairs, 2), np.uint32),
+        terms=np.zeros((pairs, 4)),
+        work=np.zeros((6, items)),
+    )
+
+
+@lean_kernel
+def _list_pairs(belief: Belief, wins: np.ndarray) -> int:
+    ends, terms, totals = belief.ends, belief.terms, belief.work[0]
+    pairs = 0
+    for i in range(len(wins)):
+        totals[i] = 0.0
+        for j in range(i):
+            count = wins[i, j] + wins[j, i]
+            if count > 0.0:
+                ends[pairs, 0], ends[pairs, 1] = i, j
+                terms[pairs, 0], terms[pairs, 1], terms[pairs, 2] = wins[i, j], wins[j, i], count
+                totals[i] += count
+                totals[j] += count
+                pairs += 1
+    for pair in range(pairs):
+        terms[pair, 2] *= belief.ties * (1.0 / totals[ends[pair, 0]] + 1.0 / totals[ends[pair, 1]])
+    return pairs
+
+
+@lean_kernel
+def _expand(belief: Belief, pairs: int, with_ties: float) -> float:
+    """Minus the log posterior at the centre. Its downhill slope and its Hessian's diagonal go to ``work``."""
+    centre, terms, downhill, diagonal = belief.centre, belief.terms, belief.work[0], belief.work[1]
+    loss = 0.0
+    for i in range(len(centre)):
+        diagonal[i] = belief.precision[i]
+        downhill[i] = -diagonal[i] * centre[i]
+        loss -= 0.5 * downhill[i] * centre[i]
+    for pair in range(pairs):
+        i, j, ties = belief.ends[pair, 0], belief.ends[pair, 1], with_ties * terms[pair, 2]
+        value, slope, bend = pair_loss(
+            belief.model, centre[i] - centre[j], terms[pair, 0] + ties, terms[pair, 1] + ties
+        )
+        loss += value
+        downhill[i] -= slope
+        downhill[j] += slope
+        diagonal[i] += bend
+        diagonal[j] += bend
+        terms[pair, 3] = bend
+    return loss
+
+
+@lean_kernel
+def _newton_step(belief: Belief, pairs: int, accuracy: float) -> None:
+    """Solve for the step from the last expansion by conjugate gradients, and leave it in ``work[2]``."""
+    work, items = belief.work, len(belief.centre)
+    residual, diagonal, step, direction, image = work[0], work[1], work[2], work[3], work[4]
+    for i in range(items):
+        step[i] = direction[i] = 0.0
+    previous, enough = 1.0, 0.0
+    for _ in range(4 * items + 20):
+        size = 0.0
+        for i in range(items):
+            size += residual[i] ** 2 / diagonal[i]
+        enough = max(enough, accuracy**2 * size, 1e-20)
+        if size <= enough:
+            break
+        for i in range(items):
+            direction[i] = residual[i] / diagonal[i] + size / previous * direction[i]
+            image[i] = belief.precision[i] * direction[i]
+        for pair in range(pairs):
+            first, second = belief.ends[pair, 0], belief.ends[pair, 1]
+            pull = belief.terms[pair, 3] * (direction[first] - direction[second])
+            image[first] += pull
+            image[second] -= pull
+        length = size / dot(direction, image)
+        for i in range(items):
+            step[i] += length * direction[i]
+            residual[i] -= length * image[i]
+        previous = size
+
+
+@lean_kernel
+def forget(belief: Belief) -> None:
+    for i in range(len(belief.centre)):
+        belief.centre[i] = 0.0
+
+
+@lean_kernel
+def fit_mean(belief: Belief, wins: np.ndarray) -> int:
+    """Move the centre on from where it is, set the mean, and return the number of pairs with answers."""
+    centre, step = belief.centre, belief.work[2]
+    pairs = _list_pairs(belief, wins)
+    lowest = np.inf
+    for _ in range(_NEWTON_STEPS):
+        loss = _expand(belief, pairs, 1.0)
+        overshot = loss > lowest
+        if not overshot:
+            lowest = loss
+            _newton_step(belief, pairs, 1e-2)
+        longest = 0.0
+        for i in range(len(centre)):
+            step[i] *= 0.5 if overshot else 1.0
+            centre[i] += -step[i] if overshot else step[i]
+            longest = max(longest, abs(step[i]))
+        if longest < _CLOSE_ENOUGH:
+            break
+    _expand(belief, pairs, 0.0)
+    _newton_step(belief, pairs, 1e-7)
+    for i in range(len(centre)):
+        belief.mean[i] = centre[i] + step[i]
+    return pairs
+
+
+@lean_kernel
+def fit(belief: Belief, wins: np.ndarray) -> None:
+    """Set the mean and the covariance from the counts."""
+    pairs = fit_mean(belief, wins)
+    hessian, diagonal, items = belief.covariance, belief.work[1], len(wins)
+    # Under a prior that treats items alike, pinning the scores' sum changes no difference and saves digits.
+    pin = 1.0 / items if belief.precision[0] == belief.precision[1] else 0.0
+    for i in range(items):
+        for j in range(i):
+            hessian[i, j] = pin
+        hessian[i, i] = diagonal[i] + pin
+    for pair in range(pairs):
+        hessian[belief.ends[pair, 0], belief.ends[pair, 1]] -= belief.terms[pair, 3]
+    invert(hessian, belief.work[5])
+
+
+@lean_kernel
+def update(belief: Belief, i: int, j: int, wins: float, losses: float) -> float:
+    """Take in new answers on one pair, expanded about the same centre. Return the precision that they add."""
+    mean, shift = belief.mean, belief.work[5]
+    centre = belief.centre[i] - belief.centre[j]
+    _, slope, bend = pair_loss(belief.model, centre, wins, losses)
+    row_difference(belief.covariance, i, j, shift)
+    damping = 1.0 / (1.0 + bend * (shift[i] - shift[j]))
+    pull = damping * (slope + bend * (mean[i] - mean[j] - centre))
+    for k in range(len(mean)):
+        mean[k] -= pull * shift[k]
+    subtract_outer(belief.covariance, bend * damping, shift, shift)
+    return bend

@@ -1,0 +1,81 @@
+"""The boundary of the confidence stop, valid however often it is looked at.
+
+Let a difference be estimated as d with variance v. Against the hypothesis that it is really -tolerance, the
+alternative that it is ``step`` higher has the log-likelihood ratio (step (d + tolerance) - step^2 / 2) / v.
+By Ville's inequality that ever reaches h with chance at most exp(-h). Each step gives one straight line in
+(d, v). The smallest is the triangular test, which ends however close the items are, and the larger ones end
+sooner on wide gaps. The chance of error is shared out over the lines and over the pairs that can be wrong.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.core.jit import lean_kernel
+from bayesrank.core.links import fisher_information, log_cdf
+
+import os
+_STEP_RATIO = float(os.environ.get("RATIO", 2.0))
+_FIRST = float(os.environ.get("FIRST", 1.0))
+_WIDEST_STEP = 4.0  # beyond this gap one item all but always wins, so wider steps end no sooner
+
+
+class Boundary(NamedTuple):
+    """A pair is settled once its variance is at most intercept + slope |d| for one of the lines."""
+
+    intercepts: np.ndarray
+    slopes: np.ndarray
+
+
+def _lines(least_step: float) -> tuple[np.ndarray, np.ndarray]:
+    """The steps, and each one's share of the chance of error."""
+    count = max(1, math.ceil(math.log(_WIDEST_STEP / least_step, _STEP_RATIO)))
+    order = np.arange(count)
+    shares = 1.0 / (order + 1.0) ** float(os.environ.get("POWER", 2.0))
+    return least_step * _STEP_RATIO**order, shares / shares.sum()
+
+
+def _gaussian_tolerance(model: int, tolerance: float) -> float:
+    """The gap that is as hard to tell from a tie in the Gaussian model as ``tolerance`` really is, if less."""
+    if tolerance < 1e-3:
+        return tolerance
+    divergence = -math.log(2) - 0.5 * (log_cdf(model, tolerance) + log_cdf(model, -tolerance))
+    return min(tolerance, math.sqrt(2 * divergence / fisher_information(model, 0.0)))
+
+
+def stopping_boundary(
+    model: int, items: int, top: int, error: float, tolerance: float, least_step: float
+) -> Boundary:
+    """Lines that, if every pair that counts has crossed one, leave at most the chance ``error`` of a fault."""
+    tolerance = _gaussian_tolerance(model, tolerance)
+    steps, shares = _lines(max(_FIRST * tolerance, least_step))
+    # A wrong choice puts one of the true top below one of the rest. In a full ranking, the pairs between one and
+    # two tolerances apart form no triangle, so there are at most K^2 / 4 of them (Mantel).
+    near = top * (items - top) if top else items**2 // 4
+    far = 0 if top else items * (items - 1) // 2 - near
+    # A pair two tolerances apart crosses a line with that line's chance to this power.
+    power = 1.0 + 2.0 * tolerance / steps
+    chances = shares * error / near
+    chances *= error / (error + far * np.sum(chances**power))
+    return _boundary(steps, chances, tolerance)
+
+
+def separating_boundary(items: int, error: float, least_step: float) -> Boundary:
+    """Lines that tell no two equal items apart, and put no pair in the wrong order, but with chance ``error``."""
+    steps, shares = _lines(least_step)
+    return _boundary(steps, shares * error / (items * (items - 1)), 0.0)
+
+
+def _boundary(steps: np.ndarray, chances: np.ndarray, tolerance: float) -> Boundary:
+    slopes = steps / -np.log(chances)
+    return Boundary(slopes * (tolerance - steps / 2), slopes)
+
+
+@lean_kernel
+def settling_variance(boundary: Boundary, difference: float) -> float:
+    """The largest variance at which a pair with this estimated difference is settled."""
+    variance = 0.0
+    for line in range(len(boundary.slopes)):
+        variance = max(variance, boundary.intercepts[line] + boundary.slopes[line] * abs(difference))
+    return variance
