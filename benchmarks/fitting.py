@@ -149,6 +149,7 @@ def speed():
             else:
                 inaccurate.append(f"{name} ({error:.2g})")
         fastest = min(times, key=times.get)
+        over = "over " if times[fastest] == PATIENCE else ""
         rows.append(
             {
                 "Items x rows": shape,
@@ -157,7 +158,7 @@ def speed():
                 "pandas.factorize": duration(
                     best_time(lambda frame=frame: [pd.factorize(frame[name]) for name in frame], 0.3)
                 ),
-                "Fastest accurate peer": f"{fastest}: {'over ' * (times[fastest] == PATIENCE)}{duration(times[fastest])}",
+                "Fastest accurate peer": f"{fastest}: {over}{duration(times[fastest])}",
                 "Ratio": f"{times[fastest] / ours:.1f}",
                 "Not accurate (largest error)": "; ".join(inaccurate),
             }

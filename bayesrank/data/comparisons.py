@@ -113,7 +113,8 @@ class Comparisons(Result):
         if column in self.labels:
             return self.labels[column]
         raise InputError(
-            f"The comparisons hold no column {column!r}. Read them from a table that has it, with keep=[{column!r}]."
+            f"The comparisons hold no column {column!r}. Read them from a table that has it, with "
+            f"keep=[{column!r}]."
         )
 
     def groups(self, column: str) -> Iterator[tuple[str, "Comparisons"]]:
@@ -137,7 +138,7 @@ class Comparisons(Result):
         return replace(self.take(~rows), skipped={**self.skipped, "by judges left out": int(rows.sum())})
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         """The rows by name, in a layout that reads back as it is."""
         names = np.array(self.items, object)
         columns = {"left": names[self.left], "right": names[self.right], "share": self.share}

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -51,7 +52,7 @@ def read_table(
         elif suffix in _WORKBOOKS:
             table = _workbook(path, sheet, is_header)
         elif suffix in (".json", ".jsonl", ".ndjson"):
-            table = _json(read_text(path, encoding), path.name)
+            table = _json(read_text(path, encoding), path.name, suffix)
         else:
             table = _delimited(read_text(path, encoding), path.name, separator, is_header)
     except OSError as error:
@@ -130,24 +131,34 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
             io.BytesIO((separator.join("_" * width) + "\n" + body).encode()),
             sep=separator,
             header=None,
-            dtype=object,
+            dtype=_cell_types(body, separator, width),
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
         )
     except pd.errors.ParserError as error:
         raise _malformed(body, source, separator, first_line, width, error) from None
-    cells = [frame[position].to_numpy()[2:] for position in range(width)]
+    cells = [frame[position].array[2:] for position in range(width)]
 
     def place(row: int) -> str:
-        breaks = sum("".join(column[: max(row, 0)]).count("\n") for column in cells)
+        breaks = sum(
+            "".join(frame[position].to_numpy()[1 : row + 2]).count("\n") for position in range(width)
+        )
         return f"line {first_line + 1 + row + breaks}"
 
     table = columns_table(header, cells[:-1], source, place)
-    if any(cell.strip() for cell in set(cells[-1])):
-        row = next(row for row, cell in enumerate(cells[-1]) if cell.strip())
-        table.fail(row, _too_wide(separator))
+    if "".join(cells[-1].unique()).strip():
+        table.fail(next(row for row, cell in enumerate(cells[-1]) if cell.strip()), _too_wide(separator))
     return replace(table, decimal="." if separator == "," else None, escaped=True)
+
+
+def _cell_types(body: str, separator: str, width: int) -> dict[int, str]:
+    """Both types keep text as it is. Categories are thrice as fast where cells repeat, and slow elsewhere."""
+    lines = body[:_HEAD_CHARACTERS].split("\n") if len(body) > _HEAD_CHARACTERS else []
+    columns = itertools.zip_longest(*(line.split(separator)[:width] for line in lines), range(width))
+    return {
+        at: "category" if 10 * len(set(cells)) < len(lines) else "object" for at, cells in enumerate(columns)
+    }
 
 
 def _too_wide(separator: str) -> str:
@@ -168,36 +179,46 @@ def _malformed(
     return InputError(f"{source}, line {start + line - 1}: {fault}")
 
 
-def _json(text: str, source: str) -> Table:
-    # Numbers stay text, so that an item called 1.10 is not 1.1.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-    values: list[Any] = []
-    starts, end = [], 0
+def _parsed(text: str, source: str, first_line: int = 1) -> Any:
     try:
-        while (start := json.decoder.WHITESPACE.match(text, end).end()) < len(text):  # type: ignore[attr-defined]
-            value, end = decoder.raw_decode(text, start)
-            values.append(value)
-            starts.append(start)
+        # Numbers stay text, so that an item called 1.10 is not 1.1.
+        return json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
     except json.JSONDecodeError as error:
-        raise InputError(f"{source}, line {error.lineno}: this is not JSON ({error.msg}). Mend it.") from None
+        line = first_line + error.lineno - 1
+        raise InputError(
+            f"{source}, line {line}: this is not JSON ({error.msg}). Correct the line."
+        ) from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply. Give a list of flat records.") from None
 
-    def line(row: int) -> str:
-        return f"line {text.count(chr(10), 0, starts[max(row, 0)]) + 1}"
+
+def _json_lines(text: str, source: str) -> Table:
+    lines = text.split("\n")
+    numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
+    try:
+        records = _parsed(f"[{','.join([lines[number - 1] for number in numbers])}]", source)
+    except InputError:
+        records = []
+    if len(records) != len(numbers):  # line by line is slower, and finds the fault
+        records = [_parsed(lines[number - 1], source, number) for number in numbers]
+    return records_table(records, source, lambda row: f"line {numbers[max(row, 0)]}")
+
+
+def _json(text: str, source: str, suffix: str) -> Table:
+    """Either extension is used for either form: a record on each line, or one document."""
+    if re.match(r"\s*\{.*\}\s*\n\s*\S", text) or (suffix != ".json" and not re.match(r"\s*\[\s*[\[{]", text)):
+        return _json_lines(text, source)
 
     def record(row: int) -> str:
         return f"record {max(row, 0) + 1}"
 
-    if len(values) > 1 or source.lower().endswith((".jsonl", ".ndjson")):
-        return records_table(values, source, line)
-    document = values[0]
+    document = _parsed(text, source)
     if not isinstance(document, dict):
-        return records_table(document if isinstance(document, list) else values, source, record)
+        return records_table(document if isinstance(document, list) else [document], source, record)
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        names = list(map(str, document["columns"]))
         rows = [
-            dict(zip(map(str, document["columns"]), row, strict=False)) if isinstance(row, list) else row
-            for row in document["data"]
+            dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]
         ]
         return records_table(rows, source, record)
     lists = [value for value in document.values() if isinstance(value, list)]
@@ -208,10 +229,10 @@ def _json(text: str, source: str) -> Table:
         return columns_table(list(document), lists, source, record)
     if all(isinstance(value, dict) for value in document.values()):
         # Column by column with the rows' labels as keys, as pandas writes it.
-        rows = list(dict.fromkeys(key for column in document.values() for key in column))
-        cells = [[column.get(row) for row in rows] for column in document.values()]
+        labels = list(dict.fromkeys(key for column in document.values() for key in column))
+        cells = [[column.get(label) for label in labels] for column in document.values()]
         return columns_table(list(document), cells, source, record)
-    return records_table(values, source, record)
+    return records_table([document], source, record)
 
 
 def _workbook(path: Path, sheet: str | None, is_header: HeaderTest | None) -> Table:

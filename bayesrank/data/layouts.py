@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bayesrank.data.table import column_key
 
@@ -15,6 +15,7 @@ def _words(left: str = "", right: str = "", tie: str = "") -> dict[str, float]:
     return {word: share for words, share in groups for word in words.split()}
 
 
+@functools.lru_cache(maxsize=256)
 def word_key(outcome: str) -> str:
     """What is left of an outcome without case, spaces, brackets and underscores."""
     return re.sub(r"[\s_()\[\]]", "", outcome.casefold())
@@ -32,14 +33,16 @@ _OUTCOME = "winner verdict label outcome result choice preference preferred judg
 
 @dataclass(frozen=True)
 class Layout:
-    """``sides`` lists the pairs of item columns; None stands for any two that look like a pair, and no pair
-    at all for a layout without left and right. ``outcome`` gives, for each role, the columns that can fill it.
+    """``sides`` lists the pairs of item columns: None for any two that look like a pair, and none at all
+    where there is no left and right. ``outcome`` gives, for each role, the columns that can fill it.
     """
 
     name: str
     sides: tuple[str, ...] | None
     outcome: Mapping[str, str]
     optional: Mapping[str, str] = field(default_factory=dict)
+    one_hot: bool = False  # the counts of a row are a single 1
+    names_winner: bool = False  # an outcome that could be an item or a side is the item
 
 
 _COUNTS = {
@@ -57,9 +60,10 @@ LAYOUTS = (
         ("modela modelb",),
         {"left_wins": "winnermodela", "right_wins": "winnermodelb"},
         optional={"ties": "winnertie"},
+        one_hot=True,
     ),
-    Layout("crowd-kit", ("left right",), {"winner": "label"}),
-    Layout("pwcmp", ("conditiona conditionb",), {"share": "isaselected"}),
+    Layout("crowd-kit", ("left right",), {"winner": "label", "judge": "worker performer"}, names_winner=True),
+    Layout("pwcmp", ("conditiona conditionb",), {"share": "isaselected"}, optional={"scene": "scene"}),
     Layout("football-data", _HOME_AWAY, {"winner": "ftr res"}),
     Layout(
         "home and away counts",
@@ -110,14 +114,15 @@ EXTRAS = {
 }
 _USUAL_SIDES = ("left right", "modela modelb", "player1 player2", *_HOME_AWAY, "white black", "first second")
 _SIDE_MARKS = (("a", "b"), ("1", "2"), ("left", "right"))
-_NOT_ITEMS = re.compile("score|win|goal|point|response|answer|text|output|conversation|rating|elo")
+_NUMBERS = re.compile("score|win|goal|point|rating|elo|length|tokens")
+_TEXTS = re.compile("response|answer|text|output|conversation")
 
 
 @dataclass(frozen=True)
 class Match:
     """A layout, the column that fills each of its roles, and the words for its outcomes."""
 
-    name: str
+    layout: Layout
     columns: Mapping[str, str]
     words: Mapping[str, float]
     home_is_left: bool
@@ -146,10 +151,10 @@ def _any_sides(header: Mapping[str, str], outcome: Mapping[str, str]) -> dict[st
             (key.endswith(one), key.removesuffix(one) + two),
             (key.startswith(one), two + key.removeprefix(one)),
         )
-        if fits and other in free
+        if fits and other in free and not _NUMBERS.search(key)
     }
     if len(pairs) > 1:
-        pairs = {pair for pair in pairs if not _NOT_ITEMS.search(pair)}
+        pairs = {pair for pair in pairs if not _TEXTS.search(pair)}
     return _named_sides([*_USUAL_SIDES, *(pairs if len(pairs) == 1 else ())], free)
 
 
@@ -158,23 +163,37 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
     """The first layout that fits the header, given the (role, column) pairs that the user has named."""
     given = dict(named)
     header = {column_key(column): column for column in columns if column not in given.values()}
-    sides = {role: given[role] for role in ("left", "right") if role in given}
+    sides: dict[str, str] = {role: given[role] for role in ("left", "right") if role in given}
     outcome = {role: column for role, column in given.items() if role not in (*sides, *EXTRAS)}
     layouts = [Layout("named columns", () if "loser" in outcome else None, {})] if outcome else LAYOUTS
     for layout in layouts:
         found = outcome or _present(layout.outcome, header)
-        if len(found) < len(layout.outcome) or (sides and layout.sides == ()):
+        if len(found.keys() | (given.keys() & layout.outcome.keys())) < len(layout.outcome):
             continue
-        if layout.sides != ():
-            items = sides or (
-                _named_sides(layout.sides, header) if layout.sides else _any_sides(header, found)
-            )
-            if not items:
-                continue
-            found = found | items
-        found = _present({**EXTRAS, **layout.optional}, header) | found | given
-        return Match("named columns" if sides else layout.name, found, *_vocabulary(found))
+        items = sides
+        if not sides and layout.sides != ():
+            items = _named_sides(layout.sides, header) if layout.sides else _any_sides(header, found)
+        if bool(items) == (layout.sides != ()):
+            found = items | found | _present({**layout.optional, **EXTRAS}, header) | given
+            used = {role: column for role, column in found.items() if column}
+            return Match(replace(layout, name="named columns") if sides else layout, used, *_vocabulary(used))
     return None
+
+
+def missing_column(columns: Sequence[str], named: Mapping[str, str]) -> str:
+    """What keeps a header from matching any layout."""
+    header = {column_key(column): column for column in columns}
+    if "left" in named or _any_sides(header, {}):
+        return "there is no column for the outcome, such as 'winner',"
+    for pair in (*_USUAL_SIDES, "winner loser"):
+        for one, other in (pair.split(), pair.split()[::-1]):
+            if one in header and other not in header:
+                return f"there is no column for the second item, such as {other!r} beside {header[one]!r},"
+    return "there are no columns of a known layout"
+
+
+def _mirrored(words: Mapping[str, float]) -> dict[str, float]:
+    return {word: 1 - share for word, share in words.items()}
 
 
 def _vocabulary(columns: Mapping[str, str]) -> tuple[dict[str, float], bool]:
@@ -185,7 +204,9 @@ def _vocabulary(columns: Mapping[str, str]) -> tuple[dict[str, float], bool]:
         left.startswith("home") or right.startswith("away") or winner == "ftr"
     )
     if home_is_right:
-        words = TIES | {word: 1 - share for word, share in _VENUES.items()}
+        words = TIES | _mirrored(_VENUES)
+    elif (left, right) == ("right", "left") or (left.endswith("b") and right == left[:-1] + "a"):
+        words = _mirrored(_SIDES | _LETTERS)
     else:
         words = _SIDES | (_VENUES if home_is_left else _LETTERS)
     # A column's own name, such as white or player1, names its side.

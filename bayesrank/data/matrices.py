@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.outcomes import MOST_WEIGHT, Screen
+from bayesrank.data.outcomes import MOST_WEIGHT
 from bayesrank.data.table import Table
 from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing
 
+_NO_COUNT = f"is negative or no number of wins. Give a count from 0 to {MOST_WEIGHT:g}."
 _MARGINS = ("total", "all", "sum")
 
 
@@ -21,7 +22,7 @@ def matrix_comparisons(
     """From a square array, dense or sparse. Without names the items are called 0, 1, 2 and so on."""
     if wins.ndim != 2 or wins.shape[0] != wins.shape[1]:
         raise InputError(
-            f"{source} has shape {wins.shape}. Give a square win matrix, or two columns of (winner, loser)."
+            f"{source} has shape {wins.shape}. Give a square win matrix, or (winner, loser) pairs."
         )
     names = [str(position) for position in range(wins.shape[0])] if items is None else list(items)
     if hasattr(wins, "tocoo"):
@@ -33,8 +34,7 @@ def matrix_comparisons(
     if (bad := (count < 0) | (count > MOST_WEIGHT)).any():
         at = bad.argmax()
         raise InputError(
-            f"{source}, row {names[winner[at]]!r}, column {names[loser[at]]!r}: {count[at]:g} cannot be a number of "
-            f"wins. Make it zero or more, and at most {MOST_WEIGHT:g}."
+            f"{source}, row {names[winner[at]]!r}, column {names[loser[at]]!r}: {count[at]:g} {_NO_COUNT}"
         )
     used = (count > 0) & (winner != loser)
     rows, own = int(used.sum()), int(((count > 0) & (winner == loser)).sum())
@@ -54,7 +54,7 @@ def matrix_comparisons(
     )
 
 
-def labelled_matrix(table: Table, skip_unknown: bool) -> Comparisons | None:
+def labelled_matrix(table: Table) -> Comparisons | None:
     """The table as a win matrix, if one of its columns lists the names of the others."""
     if len(table.columns) < 3 or table.rows > 2 * len(table.columns) + 50:
         return None
@@ -64,8 +64,9 @@ def labelled_matrix(table: Table, skip_unknown: bool) -> Comparisons | None:
         names = labels.cells().tolist()
         others = list(table.columns)
         others.remove(corner)
-        across = [name for name, column in heading.items() if name and column in set(others)]
-        if 2 * len(set(names) & set(across)) > len(across):
+        headed = set(others)
+        across = [name for name, column in heading.items() if name and column in headed]
+        if len(across) > 1 and 2 * len(set(names) & set(across)) > len(across):
             break
     else:
         return None
@@ -79,23 +80,22 @@ def labelled_matrix(table: Table, skip_unknown: bool) -> Comparisons | None:
     unmatched = sorted(set(items) ^ set(across))
     if odd := [name for name in unmatched if name.casefold() not in _MARGINS]:
         raise InputError(
-            f"{table.source} looks like a win matrix, but has only a row or only a column for {listing(odd)}. "
-            "Give each item both, spelt alike."
+            f"{table.source} looks like a win matrix, but has only a row or only a column for "
+            f"{listing(odd)}. Give each item both, spelt alike."
         )
     items = [name for name in items if name not in unmatched]
     row_of = {name: row for row, name in enumerate(names)}
     rows = [row_of[name] for name in items]
-    columns = []
+    columns: list[np.ndarray] = []
     for name in items:
-        screen = Screen(table, skip_unknown)
-        # People put dashes or crosses on the diagonal.
-        screen.skip(labels.holds(name) & np.isinf(table.numbers(heading[name])), "")
-        amounts = np.nan_to_num(screen.amounts(heading[name]))
-        if screen.counts.keys() - {""}:
-            raise InputError(
-                f"{table.source} is a win matrix, which has no rows to skip. Correct column {name!r}."
-            )
-        columns.append((amounts if screen.dropped is None else amounts * ~screen.dropped)[rows])
+        counts = table.numbers(heading[name])[rows]
+        if np.isinf(counts[len(columns)]):  # people put crosses on the diagonal
+            counts[len(columns)] = 0
+        if (bad := (counts < 0) | (counts > MOST_WEIGHT)).any():
+            row = rows[bad.argmax()]
+            cell = listing([table.labels(heading[name]).cell(row)])
+            table.fail(row, f"{cell} in column {name!r} {_NO_COUNT}")
+        columns.append(np.nan_to_num(counts))
     wins = np.column_stack(columns)
     if items[-1].casefold() in _MARGINS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
         items, wins = items[:-1], wins[:-1, :-1]

@@ -9,6 +9,7 @@ import numpy as np
 from bayesrank.data.layouts import LEFT, RIGHT, TIE, TIES, Match, word_key
 from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key
 from bayesrank.errors import InputError
+from bayesrank.results import listing
 
 MOST_WEIGHT = 1e15
 NO_OUTCOME = "with no outcome"
@@ -40,11 +41,12 @@ class Screen:
             self.skip(rows, "that could not be read")
         elif count := np.count_nonzero(rows):
             row = int(rows.argmax())
-            cell = self.table.labels(column).cell(row)[:60]
+            cell = self.table.labels(column).cell(row)
+            which = "this row" if count == 1 else f"all {count:,} such rows"
             self.table.fail(
                 row,
-                f"{repr(cell) if cell else 'the empty cell'} in column {column!r} {fault}, or skip "
-                f"{'this row' if count == 1 else f'all {count:,} such rows'} with skip_unknown=True (--skip-unknown).",
+                f"{listing([cell]) if cell else 'the empty cell'} in column {column!r} {fault}, "
+                f"or skip {which} with skip_unknown=True (--skip-unknown).",
             )
 
     def amounts(self, column: str) -> np.ndarray:
@@ -81,7 +83,8 @@ def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
             shares[word_key(cell_text(word))] = _MEANINGS[meaning.casefold()]
         else:
             raise InputError(
-                f"The outcome {word!r} must mean left, right, tie, skip or a share from 0 to 1, not {meaning!r}."
+                f"The outcome {word!r} must mean left, right, tie, skip or a share from 0 to 1, not "
+                f"{meaning!r}."
             )
     return shares
 
@@ -89,7 +92,7 @@ def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
 def read_outcomes(
     screen: Screen, match: Match, sides: Sides, own: Mapping[str, float], winner_is: str | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each row's share for the left item, and the number of comparisons in it where it holds counts."""
+    """Each row's share for the left item, and its number of comparisons where it holds counts."""
     table, columns = screen.table, match.columns
     if "loser" in columns:
         return np.where(screen.flags(columns["tied"], False), TIE, LEFT) if "tied" in columns else np.ones(
@@ -100,6 +103,12 @@ def read_outcomes(
         wins, losses, *ties = (np.nan_to_num(screen.amounts(columns[role])) for role in roles)
         total = wins + losses + sum(ties)
         screen.skip(total == 0, NO_OUTCOME)
+        if match.layout.one_hot:
+            screen.refuse(
+                total != 1,
+                columns["left_wins"],
+                "and the other outcome columns must hold a single 1. Correct them",
+            )
         return (wins + sum(ties) / 2) / np.where(total > 0, total, 1), total
     if "left_score" in columns:
         left, right = (table.numbers(columns[role]) for role in ("left_score", "right_score"))
@@ -168,7 +177,8 @@ def _worded(
     if only_side.any() and not only_name.any():
         return np.where(named & ~sided, left_won, by_side)
     tie_disputed = (disputed & (by_side == TIE)).any()
-    if not only_side.any() and not tie_disputed and (only_name.any() or not disputed.any()):
+    settled = match.layout.names_winner or only_name.any() or not disputed.any()
+    if settled and not only_side.any() and not tie_disputed:
         return np.where(named, left_won, by_side)
     row = int((disputed if disputed.any() else live & clashing[outcome.codes]).argmax())
     table.fail(
@@ -182,7 +192,9 @@ def _with_numbers(table: Table, column: str, match: Match, outcome: Labels, shar
     """Add the meaning of numeric outcomes, where the columns and the values leave only one."""
     if not any(name[-1:].isdigit() for name in outcome.names):
         return shares
-    if not match.home_is_left and column_key(column) not in ("result", "outcome"):
+    numbered = [match.columns[side][-1:] for side in ("left", "right")] == ["1", "2"]
+    is_result = match.home_is_left or column_key(column) in ("result", "outcome")
+    if not (numbered or is_result):
         return shares
     values = np.full(len(shares), np.nan)
     values[outcome.codes] = table.numbers(column)
@@ -190,6 +202,8 @@ def _with_numbers(table: Table, column: str, match: Match, outcome: Labels, shar
     seen = set(values[numeric].tolist())
     if match.home_is_left and seen <= {1, 0, -1} and (-1 in seen or 0 not in seen):
         return np.where(numeric, (values + 1) / 2, shares)
-    if all(0 <= value <= 1 for value in seen) and seen - {0, 1}:
+    if numbered and seen == {1, 2}:
+        return np.where(numeric, 2 - values, shares)
+    if is_result and all(0 <= value <= 1 for value in seen) and seen - {0, 1}:
         return np.where(numeric, values, shares)
     return shares

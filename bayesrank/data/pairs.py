@@ -35,7 +35,7 @@ def total_by_pair(
     cells = items * items * kinds
     dense = cells <= max(rows, 1024)
     size = cells if dense else rows
-    columns = [
+    columns: list[np.ndarray] = [
         np.empty(size, np.uint32),
         np.empty(size, np.uint32),
         np.empty(size, np.int8),

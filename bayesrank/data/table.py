@@ -19,6 +19,7 @@ _TRUTH = {
     **dict.fromkeys(("false", "f", "no", "n"), "0"),
 }
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_LONG_COLUMN = 200_000
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}({}\d{{3}})+"
 
 
@@ -48,6 +49,12 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def several(names: Any) -> list[str]:
+    """An option that takes one name or many, as a list of text."""
+    single = isinstance(names, str) or not hasattr(names, "__iter__")
+    return [cell_text(name) for name in ([names] if single else names)]
+
+
 def cell_text(cell: Any) -> str:
     """A cell as its user would type it: 7.0 is ``7``, and a missing value is empty."""
     if isinstance(cell, str):
@@ -63,13 +70,18 @@ def _factorised(cells: Any) -> tuple[np.ndarray, list[Any]]:
     if isinstance(cells, pd.arrays.ArrowExtensionArray):
         cells = cells.__arrow_array__()
     if isinstance(cells, pa.ChunkedArray):
-        if pa.types.is_dictionary(cells.type):
-            return _factorised(cells.cast(cells.type.value_type))
-        if pa.types.is_nested(cells.type) or not len(cells):
+        kind, whole = cells.type, cells.num_chunks == 1
+        if pa.types.is_dictionary(kind):
+            return _factorised(cells.cast(kind.value_type))
+        if kind.num_fields or not len(cells):
             return _factorised(cells.to_pylist())
-        whole = cells.chunk(0) if cells.num_chunks == 1 else cells
-        encoded = whole.dictionary_encode(null_encoding="encode")
-        encoded = encoded if cells.num_chunks == 1 else encoded.combine_chunks()
+        if len(cells) >= _LONG_COLUMN and kind in (pa.string(), pa.large_string()):
+            from bayesrank.data.interning import interned
+
+            if (found := interned(cells.fill_null("") if cells.null_count else cells)) is not None:
+                return found
+        encoded = (cells.chunk(0) if whole else cells).dictionary_encode("encode")
+        encoded = encoded if whole else encoded.combine_chunks()
         return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     if isinstance(cells, list | tuple):
         cells = np.fromiter(cells, object, len(cells))
@@ -104,12 +116,15 @@ class Table:
                 column for column in self.columns if column_key(column) == column_key(name) != ""
             ]
             if len(found) > 1:
-                raise InputError(
-                    f"{self.source} has {len(found)} columns called {name!r}. Rename all but one."
-                )
+                self.require_one(name)
             if found:
                 return found[0]
         return None
+
+    def require_one(self, column: str) -> None:
+        """Refuse a column whose name occurs again, perhaps in another case."""
+        if (count := sum(column_key(other) == column_key(column) for other in self.columns)) > 1:
+            self.fail(-1, f"{count} columns are called {column!r}. Rename all but one.")
 
     def require(self, name: str) -> str:
         column = self.find(str(name))
@@ -120,7 +135,7 @@ class Table:
             )
         return column
 
-    def fail(self, row: int, fault: str) -> NoReturn:
+    def fail(self, row: int | np.integer, fault: str) -> NoReturn:
         raise InputError(f"{self.source}, {self.place(int(row))}: {fault}")
 
     def labels(self, column: str) -> Labels:
@@ -184,8 +199,8 @@ def _row_number(row: int) -> str:
 
 def frame_table(frame: pd.DataFrame, source: str = "The data") -> Table:
     names = frame.columns.tolist()
-    if any(frame.index.names) and not set(frame.index.names) & set(names):
-        return frame_table(frame.reset_index(), source)
+    if any(levels := frame.index.names) and not set(levels) & set(names):
+        return frame_table(frame.reset_index(allow_duplicates=True), source)
 
     def cells(position: int) -> Any:
         return (frame[names[position]] if frame.columns.is_unique else frame.iloc[:, position]).array

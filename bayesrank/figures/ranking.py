@@ -1,6 +1,7 @@
 """Plots of a fit. Names are drawn as they are, never as mathematics."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ GRAPH_SIZE = (8.0, 6.0)
 _MOST_NAMES = 30
 _MOST_LINKS = 4000
 _MOST_GROUP_NAMES = 12
-_PLAIN_TEXT = {"parse_math": False, "usetex": False}
+_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def _label(name: str, width: int = 36) -> str:
@@ -101,10 +102,10 @@ def plot_graph(
         "shrinkB": 5,
     }
     for winner, loser in links[between]:
-        ax.annotate("", points[loser], points[winner], arrowprops=arrow, zorder=2)
+        ax.annotate("", points[loser], points[winner], arrowprops=arrow, zorder=5 if small else 2)
     colours = np.array(COLOURS)[np.where(component == 0, 0, 1 + (component - 1) % (len(COLOURS) - 1))]
     area = 90 if small else float(np.clip(5000 / len(names), 3, 40))
-    ax.scatter(*points.T, area, colours, edgecolors="white", linewidths=0.5 * (area > 10), zorder=3)
+    ax.scatter(points[:, 0], points[:, 1], s=area, c=colours, edgecolors="white", linewidths=0.5 * (area > 10), zorder=3)
 
     # In a large graph, name only the items outside the main component, the most extreme first.
     named = np.flatnonzero(small | (component > 0))

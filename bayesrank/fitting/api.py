@@ -5,12 +5,14 @@ from typing import Any, overload
 
 from bayesrank.arguments import MODELS, one_of, real_number, whole_number
 from bayesrank.data.reading import read_comparisons
+from bayesrank.data.table import several
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.fitting.grouped import GroupedFit
 from bayesrank.fitting.result import Fit, Options
 from bayesrank.priors import Normal
 
 MOST_BOUND = 25.0
+_MOST_SENTENCES = 10
 
 
 @overload
@@ -61,8 +63,7 @@ def fit(
         if column is not None:
             if not isinstance(column, str):
                 raise InputError(f"{name} must be the name of one column, not {column!r}.")
-            kept = reading.get("keep") or ()
-            reading["keep"] = [*([kept] if isinstance(kept, str) else kept), column]
+            reading["keep"] = [*several(reading.get("keep") or ()), column]
     options = Options(
         one_of("model", model, MODELS),
         bool(order_effect),
@@ -81,21 +82,18 @@ def fit(
         )
     if cluster is not None and len(comparisons.labels_of(cluster).names) < 2:
         raise InputError(f"Column {cluster!r} has one value only. Cluster by a column that has many.")
-    result: Fit | GroupedFit
-    if by is None:
-        result = Fit.of(comparisons, options)
-    else:
-        result = GroupedFit(
-            comparisons, by, {value: Fit.of(rows, options) for value, rows in comparisons.groups(by)}
-        )
-    missing = [] if result.mle_exists else result.existence_warnings()
-    if missing and require_mle:
-        causes = [
-            sentence for sentence in missing if "comes from" not in sentence or "order effect" in sentence
-        ]
-        raise InputError(
-            " ".join([*causes[:10], "Collect those, or fit without require_mle (--require-mle)."])
-        )
-    if said := [*comparisons.notes(), *missing[:10]]:
+    parts = [("", comparisons)] if by is None else list(comparisons.groups(by))
+    fits = {value: Fit.of(rows, options) for value, rows in parts}
+    result = fits[""] if by is None else GroupedFit(comparisons, by, fits)
+    said = comparisons.notes()
+    if not result.mle_exists:
+        if require_mle:
+            value, lacking = next((value, one) for value, one in fits.items() if not one.mle_exists)
+            causes = " ".join(lacking.existence_warnings(with_estimate=False))
+            raise InputError(
+                f"{f'{by} {value!r}: ' if by else ''}{causes} Or fit without require_mle (--require-mle)."
+            )
+        said += result.existence_warnings()[:_MOST_SENTENCES]
+    if said:
         warnings.warn(" ".join(said), BayesrankWarning, stacklevel=2)
     return result

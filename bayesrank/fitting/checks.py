@@ -67,8 +67,9 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
     column = rows.columns.get("left", "left")
     side = "left side" if column.casefold() == "left" else f"left side ({column})"
     return p_value, (
-        f"Position bias: the {side} wins {share:.0%} of the comparisons, {'more' if score > 0 else 'less'} than "
-        f"the items there explain ({_p(p_value)}). Allow for it with order_effect=True (--order-effect)."
+        f"Position bias: the {side} wins {share:.0%} of the comparisons, {'more' if score > 0 else 'less'} "
+        f"than the items there explain ({_p(p_value)}). Allow for it with order_effect=True "
+        "(--order-effect)."
     )
 
 
@@ -107,8 +108,9 @@ def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, s
     worst = terms.argmax()
     one, two = (listing([fit.comparisons.items[ends[worst]]]) for ends in (first, second))
     return p_value, (
-        f"One scale does not fit these outcomes ({_p(p_value)}): preferences may run in cycles, or differ between "
-        f"judges or tasks. The worst pair: {one} won {pairs.wins[used[worst]] / count[worst]:.0%} against {two}, where the scores say {chance[worst]:.0%}."
+        f"One scale does not fit these outcomes ({_p(p_value)}): preferences may run in cycles, or differ "
+        f"between judges or tasks. The worst pair: {one} won {pairs.wins[used[worst]] / count[worst]:.0%} "
+        f"against {two}, where the scores say {chance[worst]:.0%}."
     )
 
 
@@ -176,7 +178,8 @@ def _judges(fit: Estimate) -> tuple[pd.DataFrame | None, list[str]]:
     if tests == 2:
         fault = f"The two judges, {listing(table.index.tolist())}, are at odds with each other"
     return table, [
-        f"{fault} ({_p(table['p_value'][table['flagged']].max())}). To leave one out, use without_judges=[NAME] (--without-judge NAME)."
+        f"{fault} ({_p(table['p_value'][table['flagged']].max())}). To leave one out, use "
+        "without_judges=[NAME] (--without-judge NAME)."
     ]
 
 

@@ -90,6 +90,21 @@ def level(x: np.ndarray, along: np.ndarray, group: np.ndarray, sums: np.ndarray)
 
 
 @lean_kernel
+def solve_levelled(
+    factor: np.ndarray,
+    x: np.ndarray,
+    ones: np.ndarray,
+    slack: np.ndarray,
+    group: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Solve in place among the vectors that sum to zero in every group."""
+    level(x, ones, group, sums)
+    substitute(factor, x)
+    level(x, slack, group, sums)
+
+
+@lean_kernel
 def add_product(
     first: np.ndarray, second: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray
 ) -> None:
@@ -106,27 +121,16 @@ def add_product(
     out[item] += total
 
 
-BLOCK = 8
-
-
-@lean_kernel
-def add_block_product(
-    first: np.ndarray, second: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray
-) -> None:
-    """The same for ``BLOCK`` columns, which share one pass over the pairs."""
-    for pair in range(len(first)):
-        one, two, weight = first[pair], second[pair], weights[pair]
-        for column in range(BLOCK):
-            flow = weight * (x[one, column] - x[two, column])
-            out[one, column] += flow
-            out[two, column] -= flow
-
-
 @lean_kernel
 def add_at_ends(
     first: np.ndarray, second: np.ndarray, values: np.ndarray, sign: float, out: np.ndarray
 ) -> None:
     """Add each pair's value at its first item, and ``sign`` times it at its second."""
+    item, total = first[0], 0.0
     for pair in range(len(first)):
-        out[first[pair]] += values[pair]
+        if first[pair] != item:
+            out[item] += total
+            item, total = first[pair], 0.0
+        total += values[pair]
         out[second[pair]] += sign * values[pair]
+    out[item] += total

@@ -9,7 +9,7 @@ from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.pairs import Pairs
 from bayesrank.fitting import connectivity
 from bayesrank.fitting.laplacian import Graph
-from bayesrank.fitting.likelihood import Objective, maximise, maximise_within
+from bayesrank.fitting.likelihood import Objective, chances, differences, maximise, maximise_within
 
 ORDER_PRIOR_SCALE = 2.0
 
@@ -42,14 +42,18 @@ class Estimate:
         return len(self.theta) > self.pairs.items
 
     @property
+    def is_split(self) -> bool:
+        """Whether some group has more than one strong component."""
+        return self.component is not None and self.component.max() + 1 > self.graph.groups
+
+    @property
     def mle_exists(self) -> bool:
         return self.component is None and self.order in ("unasked", "finite")
 
     @cached_property
     def log_likelihood(self) -> float:
-        graph = Graph(self.pairs, self.graph.group, self.graph.groups)
-        plain = Objective(graph, self.objective.model, np.zeros(len(self.theta)))
-        return -plain.at(self.theta, np.empty(len(self.theta)), np.empty(len(self.pairs.wins)))
+        at_fit = chances(self.objective.model, differences(self.pairs, self.theta))
+        return float(self.pairs.wins @ at_fit.log_win + self.pairs.losses @ at_fit.log_loss)
 
     def row_differences(self) -> np.ndarray:
         rows = self.comparisons

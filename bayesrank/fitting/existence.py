@@ -6,9 +6,6 @@ import numpy as np
 
 from bayesrank.fitting.connectivity import arrows, fewest_arrows
 from bayesrank.fitting.estimate import Estimate
-from bayesrank.results import counted, listing
-
-_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -28,50 +25,6 @@ class Existence:
     winless: list[list[str]]
     joins: list[tuple[str, str]]
     repairs: list[tuple[str, str]]
-
-    def sentences(self) -> list[str]:
-        said = []
-        if len(self.groups) > 1:
-            said.append(
-                f"No MLE exists: the items form {len(self.groups):,} groups that never met ({_sets(self.groups)}). "
-                "Ranks and scores hold within a group only, with no order between groups. "
-                f"To join them, compare {_pairs(self.joins, 'with')}."
-            )
-        if len(self.components) > len(self.groups):
-            faults = [
-                f"{_sets(sets)} {fault}"
-                for sets, fault in (
-                    (self.unbeaten, "never lost to the rest"),
-                    (self.winless, "never beat the rest"),
-                )
-                if sets
-            ]
-            said.append(
-                f"No MLE exists: the wins split the items into {len(self.components):,} strong components. "
-                f"To blame: {'; '.join(faults)}."
-            )
-        if self.repairs:
-            said.append(
-                f"It takes at least {counted(len(self.repairs), 'more win')} for the MLE to exist, "
-                f"such as {_pairs(self.repairs, 'over')}."
-            )
-        return said
-
-
-def _some(parts: list[str], total: int) -> str:
-    return ", ".join(parts) + (f" and {total - len(parts):,} more" if total > len(parts) else "")
-
-
-def _sets(sets: list[list[str]]) -> str:
-    shown = [
-        listing(names, _SHOWN) if len(names) == 1 else f"[{listing(names, _SHOWN)}]"
-        for names in sets[: 2 * _SHOWN]
-    ]
-    return _some(shown, len(sets))
-
-
-def _pairs(pairs: list[tuple[str, str]], word: str) -> str:
-    return _some([f"{listing([one])} {word} {listing([two])}" for one, two in pairs[:_SHOWN]], len(pairs))
 
 
 def existence(estimate: Estimate) -> Existence:

@@ -38,7 +38,7 @@ class GroupedFit(Result):
         return table.rename_axis([f"by_{self.by}" if self.by in (*table, "item") else self.by, "item"])
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         return self.stacked(fit.table for fit in self.fits.values())
 
     @property
@@ -65,4 +65,7 @@ class GroupedFit(Result):
         return self.warnings
 
     def headline(self) -> str:
-        return f"{self.comparisons.headline()} One fit for each of {counted(len(self.fits), 'value')} of {self.by}."
+        return (
+            f"{self.comparisons.headline()} One fit for each of {counted(len(self.fits), 'value')} of "
+            f"{self.by}."
+        )

@@ -6,18 +6,27 @@ would fill in, takes conjugate gradients, which need few steps there.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesrank.data.pairs import Pairs
 from bayesrank.errors import ConvergenceError
 from bayesrank.fitting import elimination
-from bayesrank.fitting.elimination import BLOCK
 
 _FEW_ITEMS = 120
 _STEPS_BEFORE_SEEKING_BAND = 25
 _STEPS_BEFORE_FULL_BAND, _MOST_ITEMS_IN_FULL_BAND = 500, 3000
 _BAND_WORK_PER_PAIR = 2000
+
+
+class Band(NamedTuple):
+    """The items in order, each item's position in that order, and their groups in order."""
+
+    order: np.ndarray
+    position: np.ndarray
+    group: np.ndarray
+    width: int
 
 
 class Graph:
@@ -26,20 +35,20 @@ class Graph:
     def __init__(self, pairs: Pairs, group: np.ndarray, groups: int) -> None:
         self.pairs, self.group, self.groups = pairs, group, groups
         self.ones = np.ones(pairs.items)
-        self.band: tuple[np.ndarray, int] | None = None
-        self.reordered = False
+        self.band: Band | None = None
         if pairs.items <= _FEW_ITEMS:
             self.take_full_band()
 
     def take_full_band(self) -> None:
-        self.band = np.arange(self.pairs.items), self.pairs.items
+        if self.band is None:
+            order = np.arange(self.pairs.items)
+            self.band = Band(order, order, self.group, len(order))
 
     def seek_band(self) -> None:
-        if self.band is None and self._narrow_band is not None:
-            self.band, self.reordered = self._narrow_band, True
+        self.band = self.band or self._narrow_band
 
     @cached_property
-    def _narrow_band(self) -> tuple[np.ndarray, int] | None:
+    def _narrow_band(self) -> Band | None:
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -47,13 +56,15 @@ class Graph:
         links = csr_array(
             (np.ones(len(first), bool), (first.view(np.int32), second.view(np.int32))), (items, items)
         )
-        position = np.argsort(reverse_cuthill_mckee(links))
+        order = reverse_cuthill_mckee(links)
+        position = np.argsort(order)
         width = int(np.abs(position[first] - position[second]).max()) + 1
-        return (position, width) if items * width**2 <= _BAND_WORK_PER_PAIR * len(first) else None
+        narrow = items * width**2 <= _BAND_WORK_PER_PAIR * len(first)
+        return Band(order, position, self.group[order], width) if narrow else None
 
-    def levelled(self, x: np.ndarray, along: np.ndarray | None = None) -> np.ndarray:
-        """``x``, changed in place so that each column sums to zero in each group."""
-        elimination.level(x, self.ones if along is None else along, self.group, np.empty((self.groups, 2)))
+    def levelled(self, x: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """``x``, moved in place along a vector until it sums to zero in each group."""
+        elimination.level(x.reshape(-1, 1), along, self.group, np.empty((self.groups, 2)))
         return x
 
     def at_ends(self, values: np.ndarray, sign: float = 1.0) -> np.ndarray:
@@ -69,35 +80,39 @@ class Graph:
 
 
 class Banded:
+    """Elimination, with the items in the order of the band."""
+
     def __init__(self, graph: Graph, weights: np.ndarray, diagonal: np.ndarray) -> None:
         assert graph.band is not None
-        self.graph = graph
-        self.position, width = graph.band
-        self.factor = np.zeros((graph.pairs.items, width))
-        elimination.eliminate(
-            graph.pairs.first, graph.pairs.second, weights, diagonal, self.position, self.factor
-        )
-        self.slack = self._substituted(np.ones((len(diagonal), 1)))[:, 0] if diagonal[0] else None
+        self.graph, self.band = graph, graph.band
+        self.factor = np.zeros((len(diagonal), self.band.width))
+        pairs = graph.pairs
+        elimination.eliminate(pairs.first, pairs.second, weights, diagonal, self.band.position, self.factor)
+        # The direction in which the sum of a group is cheapest to change.
+        self.slack = self._substituted(graph.ones) if diagonal[0] else graph.ones
 
-    def _substituted(self, x: np.ndarray) -> np.ndarray:
-        if self.graph.reordered:
-            x[self.position] = x.copy()
+    def _substituted(self, vector: np.ndarray) -> np.ndarray:
+        x = vector[:, None].copy()
         elimination.substitute(self.factor, x)
-        return x[self.position] if self.graph.reordered else x
+        return x.ravel()
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
-        graph = self.graph
-        return graph.levelled(self._substituted(graph.levelled(columns.copy())), self.slack)
+        graph, band = self.graph, self.band
+        x = columns.take(band.order, 0)
+        elimination.solve_levelled(
+            self.factor, x, graph.ones, self.slack, band.group, np.empty((graph.groups, 2))
+        )
+        return x.take(band.position, 0)
 
     def variances(self) -> np.ndarray:
         """The diagonal of the inverse, for a D that is the same for all items."""
         items, width = self.factor.shape
         inverse = np.zeros((items, 2 * width - 1))
         elimination.invert_in_band(self.factor, inverse)
-        group = self.graph.group
-        size = np.bincount(group)[group]
-        mean = self._substituted((1 / size)[:, None])[:, 0]
-        return inverse[self.position, width - 1] - 2 * mean + np.bincount(group, mean)[group] / size
+        group = self.band.group
+        part = 1 / np.bincount(group)[group]
+        mean = self._substituted(part)
+        return (inverse[:, width - 1] - 2 * mean + np.bincount(group, mean * part)[group])[self.band.position]
 
 
 class Iterative:
@@ -112,43 +127,31 @@ class Iterative:
     def _banded(self) -> Banded:
         return Banded(self.graph, self.weights, self.diagonal)
 
-    def product(self, x: np.ndarray) -> np.ndarray:
-        """(L + D) x, for one column or ``BLOCK`` of them."""
-        out = self.diagonal[:, None] * x
-        edges = self.graph.pairs.first, self.graph.pairs.second, self.weights
-        if x.shape[1] == 1:
-            elimination.add_product(*edges, x.ravel(), out.ravel())
-        else:
-            elimination.add_block_product(*edges, x, out)
-        return out
-
     def solve(self, columns: np.ndarray) -> np.ndarray:
-        whole = columns.shape[1] - columns.shape[1] % BLOCK
-        blocks = [columns[:, at : at + BLOCK] for at in range(0, whole, BLOCK)]
-        blocks += [columns[:, at : at + 1] for at in range(whole, columns.shape[1])]
-        return np.hstack([self._solve_block(block) for block in blocks])
+        return np.column_stack([self._solve_one(column) for column in columns.T])
 
-    def _solve_block(self, columns: np.ndarray) -> np.ndarray:
-        graph, scale = self.graph, self.scale[:, None]
-        residual = graph.levelled(columns.copy())
-        x, direction = np.zeros_like(residual), np.zeros_like(residual)
-        size = goal = np.ones(columns.shape[1])
+    def _solve_one(self, column: np.ndarray) -> np.ndarray:
+        graph, scale = self.graph, self.scale
+        residual = graph.levelled(column.copy(), graph.ones)
+        x, direction = np.zeros((2, len(column)))
+        size = goal = 1.0
         for step in range(10 * len(x) + 1000):
             if step == _STEPS_BEFORE_SEEKING_BAND:
                 graph.seek_band()
             if step == _STEPS_BEFORE_FULL_BAND and len(x) <= _MOST_ITEMS_IN_FULL_BAND:
                 graph.take_full_band()
             if graph.band is not None:
-                return self._banded.solve(columns)
-            scaled = graph.levelled(scale * residual, self.scale)
+                return self._banded.solve(column[:, None])[:, 0]
+            scaled = graph.levelled(scale * residual, scale)
             residual = scaled / scale  # without the part that the constraint absorbs
-            before, size = size, np.einsum("ij,ij->j", residual, scaled)
+            before, size = size, residual @ scaled
             goal = goal if step else size * self.tolerance**2
-            if (size <= goal).all():
+            if size <= goal:
                 return x
-            direction = scaled + _ratio(size, before) * direction
-            image = self.product(direction)
-            length = _ratio(size, np.einsum("ij,ij->j", direction, image))
+            direction = scaled + size / before * direction
+            image = self.diagonal * direction
+            elimination.add_product(graph.pairs.first, graph.pairs.second, self.weights, direction, image)
+            length = size / (direction @ image)
             x += length * direction
             residual -= length * image
         raise ConvergenceError(
@@ -157,10 +160,6 @@ class Iterative:
 
 
 Solver = Banded | Iterative
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.inf)
 
 
 def dense_laplacian(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
@@ -190,8 +189,7 @@ def dense_inverse(graph: Graph, weights: np.ndarray, diagonal: np.ndarray) -> np
             inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
             inverse += np.tril(inverse, -1).T
             return _centred(_centred(inverse, graph).T, graph).T
-        if graph.band is None:
-            graph.take_full_band()
+        graph.take_full_band()
     return Banded(graph, weights, diagonal).solve(np.eye(items))
 
 

@@ -4,6 +4,8 @@ The parameters are the scores and then, if it is fitted, the order effect. A pai
 ``theta[first] - theta[second] + order * effect``.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from bayesrank.fitting.laplacian import Graph
 _MOST_STEPS = 300
 _SETTLED = 1e-6  # the error after a Newton step this small is about its square
 _LONGEST_STEP = 4.0
-_ROUNDING = 1e-12
+_SAFE_STEP = 0.1  # over so short a step the curvature hardly changes
 
 
 class Objective(NamedTuple):
@@ -27,9 +29,9 @@ class Objective(NamedTuple):
     model: int
     precision: np.ndarray
 
-    def at(self, theta: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> float:
-        """The value. It fills in the gradient, and each pair's second derivative."""
-        return _evaluate(self.model, *self.graph.pairs, self.precision, theta, gradient, curvature)
+    def derivatives(self, theta: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
+        """Fill in the gradient, and each pair's second derivative."""
+        _derivatives(self.model, *self.graph.pairs, self.precision, theta, gradient, curvature)
 
 
 class Curvature:
@@ -60,38 +62,48 @@ def differences(pairs: Pairs, theta: np.ndarray) -> np.ndarray:
     return gaps + theta[-1] * pairs.order if len(theta) > pairs.items else gaps
 
 
-def _not_converged() -> ConvergenceError:
-    return ConvergenceError(
-        f"The fit did not converge in {_MOST_STEPS} steps. Even out extreme weights, or give a prior."
-    )
-
-
 def maximise(objective: Objective) -> np.ndarray:
     graph, precision = objective.graph, objective.precision
-    theta, gradient, curvature = (
-        np.zeros(len(precision)),
-        np.empty(len(precision)),
-        np.empty(len(graph.pairs.wins)),
-    )
-    loss, size = objective.at(theta, gradient, curvature), 1.0
+    theta, gradient = np.zeros(len(precision)), np.empty(len(precision))
+    curvature, size = np.empty(len(graph.pairs.wins)), 1.0
+    objective.derivatives(theta, gradient, curvature)
     for _ in range(_MOST_STEPS):
-        tolerance = max(min(size, 0.03), 1e-6)
+        tolerance = max(min(size / 10, 0.01), 1e-6)
         step = Curvature(graph, curvature, precision, tolerance).solve(gradient[:, None]).ravel()
         size = _largest(step)
         if size < _SETTLED and (graph.band is not None or tolerance < 1e-3):
             return theta - step
-        if size > _LONGEST_STEP / 2:
-            step *= _cautious(graph.pairs, theta, -step)
-        for _ in range(60):
-            trial = theta - step
-            trial_loss = objective.at(trial, gradient, curvature)
-            if trial_loss <= loss * (1 + _ROUNDING):
-                break
-            step /= 2
-        else:
+        if size == np.inf:
             break
-        theta, loss = trial, trial_loss
-    raise _not_converged()
+        theta = theta - _descend(objective, theta, -step, size, gradient, curvature) * step
+    raise ConvergenceError(
+        f"The fit did not converge in {_MOST_STEPS} steps. Even out extreme weights, or give a prior."
+    )
+
+
+def _descend(
+    objective: Objective,
+    theta: np.ndarray,
+    step: np.ndarray,
+    size: float,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+    length: float = 1.0,
+    barrier_slope: Callable[[float], float] = lambda length: 0.0,
+) -> float:
+    """How much of the step to take, leaving the derivatives of that point in place.
+
+    The objective is convex, so it has fallen wherever its slope is still negative. Slopes cost less than
+    values, and are not drowned by the rounding of a large sum.
+    """
+    if size > _LONGEST_STEP / 2:
+        length = min(length, _cautious(objective.graph.pairs, theta, step))
+    start = gradient @ step + barrier_slope(0.0) if size > _SAFE_STEP else 0.0
+    while True:
+        objective.derivatives(theta + length * step, gradient, curvature)
+        if length * size <= _SAFE_STEP or (slope := gradient @ step + barrier_slope(length)) <= 0:
+            return length
+        length *= min(max(0.2, 0.95 * start / (start - slope)), 0.9)
 
 
 def _cautious(pairs: Pairs, theta: np.ndarray, step: np.ndarray) -> float:
@@ -101,7 +113,7 @@ def _cautious(pairs: Pairs, theta: np.ndarray, step: np.ndarray) -> float:
 
 
 def maximise_within(objective: Objective, bound: float) -> np.ndarray:
-    """Shah et al.'s estimate: scores that sum to zero, none beyond the bound. A primal-dual barrier method."""
+    """Shah et al.'s estimate: scores that sum to zero, none beyond the bound, by primal-dual barriers."""
     graph, precision = objective.graph, objective.precision
     items = graph.pairs.items
     theta, gradient, curvature = (
@@ -109,11 +121,11 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
         np.empty(len(precision)),
         np.empty(len(graph.pairs.wins)),
     )
-    loss = objective.at(theta, gradient, curvature)
+    objective.derivatives(theta, gradient, curvature)
     # The room above and below each score is kept apart from it, since it gets smaller than its rounding.
     signs = np.array([[-1.0], [1.0]])
     room = np.full((2, items), bound)
-    barrier = loss / items / 10
+    barrier = curvature.sum() / items / 3
     force = barrier / room
     for _ in range(3 * _MOST_STEPS):
         diagonal, pull = precision.copy(), -gradient
@@ -122,19 +134,18 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
         step = Curvature(graph, curvature, diagonal).solve(pull[:, None]).ravel()
         change = signs * step[:items] / room
         force_step = barrier / room - force * (1 + change)
-        length = min(0.995 / max(-change.min(), 0.995), _cautious(graph.pairs, theta, step))
-        for _ in range(60):
-            trial_loss = objective.at(theta + length * step, gradient, curvature)
-            if trial_loss - barrier * np.log1p(length * change).sum() <= loss * (1 + _ROUNDING):
-                break
-            length /= 2
-        theta, loss, room = theta + length * step, trial_loss, room * (1 + length * change)
+        size, longest = _largest(step), 0.995 / max(-change.min(), 0.995)
+        if size == np.inf:
+            break
+        slope = partial(_barrier_slope, barrier, change)
+        length = _descend(objective, theta, step, size, gradient, curvature, longest, slope)
+        theta, room = theta + length * step, room * (1 + length * change)
         force = force + force_step * 0.995 / max((-force_step / force).max(), 0.995)
-        if length * _largest(step) < 0.1 and (length > 0.5 or _largest(step) < 1e-9):
-            # Each score is now either on the bound, or too firmly held by the data for the barrier to move it.
+        if size < _SAFE_STEP and (length > 0.5 or size < 1e-9):
+            # Done when each score is on the bound, or too firmly held for the barrier to move it.
             held = graph.at_ends(curvature) + precision[:items]
             free = (held == 0) | (force.max(axis=0) < 1e-11 * held)
-            if _largest(step) < 1e-8 and (free | (room.min(axis=0) < 1e-11)).all():
+            if size < 1e-8 and (free | (room.min(axis=0) < 1e-11)).all():
                 theta[:items] = np.where(
                     room.min(axis=0) < 1e-9, bound * np.sign(theta[:items]), theta[:items]
                 )
@@ -143,6 +154,10 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
     raise ConvergenceError(
         "The bounded fit did not converge. Choose a smaller bound, or give a prior instead."
     )
+
+
+def _barrier_slope(barrier: float, change: np.ndarray, length: float) -> float:
+    return -barrier * (change / (1 + length * change)).sum()
 
 
 @lean_kernel
@@ -155,7 +170,7 @@ def _largest(values: np.ndarray) -> float:
 
 
 @lean_kernel
-def _evaluate(
+def _derivatives(
     model: int,
     items: int,
     first: np.ndarray,
@@ -167,22 +182,23 @@ def _evaluate(
     theta: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
-) -> float:
+) -> None:
     effect = theta[items] if len(theta) > items else 0.0
-    total = effect_slope = 0.0
     for at in range(len(theta)):
         gradient[at] = precision[at] * theta[at]
-        total += 0.5 * gradient[at] * theta[at]
+    item, total, effect_slope = first[0], 0.0, 0.0
     for pair in range(len(first)):
-        gap = theta[first[pair]] - theta[second[pair]] + effect * order[pair]
-        loss, slope, curvature[pair] = pair_loss(model, gap, wins[pair], losses[pair])
-        total += loss
-        gradient[first[pair]] += slope
+        if first[pair] != item:
+            gradient[item] += total
+            item, total = first[pair], 0.0
+        gap = theta[item] - theta[second[pair]] + effect * order[pair]
+        _, slope, curvature[pair] = pair_loss(model, gap, wins[pair], losses[pair])
+        total += slope
         gradient[second[pair]] -= slope
         effect_slope += slope * order[pair]
+    gradient[item] += total
     if len(theta) > items:
         gradient[items] += effect_slope
-    return total
 
 
 def information(model: int, pairs: Pairs, theta: np.ndarray) -> np.ndarray:

@@ -139,7 +139,7 @@ class Plan(Result):
         return math.sqrt(self.existence_chance * (1 - self.existence_chance) / self.replications)
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         """By item: its score, its comparisons, the standard error to expect, and its chance of never losing
         and of never winning, either of which leaves no MLE."""
         graph, (sweeps, swept) = self._graph, self._sweeps
@@ -162,7 +162,10 @@ class Plan(Result):
     def headline(self) -> str:
         design = f"{counted(self.comparisons, 'comparison')} of {counted(len(self.items), 'item')}"
         if not self.connected:
-            return f"{design}, in {self._graph.groups:,} groups that never meet: no MLE can exist. Link the groups."
+            return (
+                f"{design}, in {self._graph.groups:,} groups that never meet: no MLE can exist. Link the "
+                "groups."
+            )
         return (
             f"{design}: the MLE exists in {self.existence_chance:.1%} of {self.replications:,} simulations "
             f"(se {self.existence_se:.1%})."
@@ -179,13 +182,14 @@ class Plan(Result):
             verdict = f"holds ({verdict}); it puts the chance of existence at {promise}."
         else:
             verdict = (
-                f"does not apply ({verdict}); that would take {counted(self.comparisons_needed or 0, 'comparison')} in these "
-                "proportions. Its condition is sufficient, and far from necessary."
+                f"does not apply ({verdict}); that would take "
+                f"{counted(self.comparisons_needed or 0, 'comparison')} in these proportions. Its condition "
+                "is sufficient, and far from necessary."
             )
         return [
             f"Theorem 3.2 {verdict}",
-            f"Theorem 4.1: kappa = {self.kappa:.4g}, and the error scale kappa d / n = {self.error_scale:.3g}, "
-            "up to an unknown constant.",
+            f"Theorem 4.1: kappa = {self.kappa:.4g}, and the error scale kappa d / n = "
+            f"{self.error_scale:.3g}, up to an unknown constant.",
             *(["Both theorems are proved for the BTL model only."] if self.model != "btl" else []),
         ]
 

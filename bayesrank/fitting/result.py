@@ -1,25 +1,27 @@
 """What ``fit`` returns."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
 from bayesrank.arguments import model_code, real_number, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
-from bayesrank.fitting.estimate import ORDER_PRIOR_SCALE, Estimate, estimate
+from bayesrank.fitting import caveats
+from bayesrank.fitting.estimate import Estimate, estimate
 from bayesrank.fitting.existence import Existence, existence
 from bayesrank.fitting.likelihood import chances
-from bayesrank.fitting.uncertainty import FEWEST_CLUSTERS, MOST_ITEMS_IN_MATRIX, Uncertainty
+from bayesrank.fitting.uncertainty import MOST_ITEMS_IN_MATRIX, Uncertainty
 from bayesrank.priors import Normal
-from bayesrank.results import Result, counted, listing
+from bayesrank.results import Result, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,11 +29,11 @@ if TYPE_CHECKING:
     from bayesrank.fitting.checks import Checks
 
 _COLUMNS = pd.Index(["rank", "score", "se", "low", "high", "comparisons"])
-_TEXT = _COLUMNS.dtype
+_TEXT = pd.StringDtype("pyarrow", np.nan)
+_LEVEL = 1e-8  # scores closer than this are level
 _RANK_AT, _OTHERS_AT = np.arange(1), np.arange(1, len(_COLUMNS))
 # Elo's points for a unit of score: odds of ten for 400 points, or his normal curve of 200 points a player.
 _ELO_POINTS = {"btl": 400 / math.log(10), "thurstone": 200 * math.sqrt(2)}
-_ENOUGH_CLUSTERS = 20
 
 
 class Options(NamedTuple):
@@ -89,15 +91,9 @@ class Fit(Result):
             return f"posterior mode under {self.options.prior}"
         if self.options.bound is not None:
             return f"maximum likelihood within ±{self.options.bound:g}"
-        if self._split or self._estimate.order == "unbounded":
+        if self._estimate.is_split or self._estimate.order == "unbounded":
             return "weak prior"
         return "maximum likelihood" + (" within each group" if self._estimate.graph.groups > 1 else "")
-
-    @property
-    def _split(self) -> bool:
-        """Whether some group has more than one strong component."""
-        component = self._estimate.component
-        return component is not None and component.max() + 1 > self._estimate.graph.groups
 
     @cached_property
     def existence(self) -> Existence:
@@ -116,23 +112,21 @@ class Fit(Result):
     @cached_property
     def _ranking(self) -> tuple[np.ndarray, np.ndarray, pd.Index]:
         """The items best first within each group, their ranks, and their names. Level items share a rank."""
-        graph, names = self._estimate.graph, self.comparisons.items
-        keys = list(zip(graph.group.tolist(), (-self._estimate.scores).tolist(), strict=True))
-        order, ranks, start = sorted(range(len(keys)), key=keys.__getitem__), [1], 0
-        for at in range(1, len(order)):
-            (group, score), (last_group, last_score) = keys[order[at]], keys[order[at - 1]]
-            start = start if group == last_group else at
-            ranks.append(ranks[-1] if start < at and score - last_score < 1e-9 else at - start + 1)
-        if len(set(ranks)) < len(ranks):
-            places = sorted(
-                (keys[item][0], rank, names[item], item) for item, rank in zip(order, ranks, strict=True)
-            )
-            order = [place[-1] for place in places]
-        index = pd.Index([names[item] for item in order], _TEXT, name="item")
-        return np.array(order), np.array(ranks), index
+        graph, scores, names = self._estimate.graph, self._estimate.scores, self.comparisons.items
+        order = np.lexsort((-scores, graph.group))
+        ordered, ranks = scores[order], np.arange(1, len(order) + 1)
+        apart = ordered[:-1] - ordered[1:] > _LEVEL
+        if graph.groups > 1 or not apart.all():
+            group = graph.group[order]
+            ranks[1:] *= apart | (group[1:] != group[:-1])
+            ranks = np.maximum.accumulate(ranks)
+            order = order[np.lexsort((np.array(names, object)[order], ranks))]
+            ranks -= np.searchsorted(group, group)
+        text = pa.array([names[item] for item in order.tolist()], pa.large_string())
+        return order, ranks, pd.Index(pd.arrays.ArrowStringArray(text, dtype=_TEXT), name="item", copy=False)
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         """By item, best first: rank, score, se, the interval from low to high, and comparisons.
 
         Where no MLE exists there is also the strong ``component``; where groups never met, the ``group``,
@@ -140,7 +134,7 @@ class Fit(Result):
         """
         fit, (order, ranks, index) = self._estimate, self._ranking
         scores, se = fit.scores, np.sqrt(self._uncertainty.variances.values)
-        scores = np.where(np.abs(scores) < 1e-12, 0.0, scores)
+        scores = scores.round(12) + 0.0  # so that zero is shown as 0
         margin = se * self._uncertainty.critical_value(self.options.level)
         numbers = np.array(
             [
@@ -153,7 +147,7 @@ class Fit(Result):
         )
         # Ten times as fast as the constructor, which would take as long as the whole of a small fit.
         table = create_dataframe_from_blocks(
-            [(ranks[None], _RANK_AT), (numbers[:, order], _OTHERS_AT)], index, _COLUMNS.view()
+            [(ranks[None], _RANK_AT), (numbers.take(order, 1), _OTHERS_AT)], index, _COLUMNS.view()
         )
         if fit.component is not None:
             table["component"] = fit.component[order] + 1
@@ -249,45 +243,14 @@ class Fit(Result):
             return Fit.of(self.comparisons, Options(self.options.model, self.options.order_effect)).checks
         return run_checks(self._estimate, self._uncertainty)
 
-    def existence_warnings(self) -> list[str]:
+    def existence_warnings(self, with_estimate: bool = True) -> list[str]:
         """Why no MLE exists, and what the scores rest on instead."""
-        fit = self._estimate
-        said = [] if fit.component is None else self.existence.sentences()
-        if self._split:
-            basis = (
-                "the bound" if self.options.bound else "the prior" if self.options.prior else "a weak prior"
-            )
-            said.insert(-1, f"The size of a lead between components comes from {basis}, not from the data.")
-        if fit.order == "confounded":
-            said.append(
-                "No unique MLE exists: the order effect cannot be told apart from the scores, so it is left out "
-                "and the scores include it. Compare some pairs in both orders."
-            )
-        if fit.order == "unbounded":
-            said.append(
-                "No MLE exists for the order effect: it could grow without limit, up or down, and fit no worse. "
-                f"Its size comes from a normal prior of scale {ORDER_PRIOR_SCALE:g}, not from the data. "
-                "Compare more pairs in both orders."
-            )
-        return said
-
-    def _uncertainty_warnings(self) -> Iterator[str]:
-        uncertainty, bound, names = self._uncertainty, self.options.bound, self.comparisons.items
-        if not self.se_exact:
-            yield (
-                f"The standard errors are approximate, typically to within {200 * uncertainty.variances.error:.2g}%. "
-                "For exact ones use exact_se=True (--exact-se)."
-            )
-        if bound is not None and len(held := np.flatnonzero(np.abs(self._estimate.scores) >= bound)):
-            yield f"The bound holds back {listing([names[item] for item in held])}. Standard errors ignore it."
-        if uncertainty.clusters is not None:
-            if uncertainty.cluster_count < _ENOUGH_CLUSTERS:
-                yield f"With only {counted(uncertainty.cluster_count, 'cluster')}, clustered standard errors are rough."
-            if len(thin := np.flatnonzero(uncertainty.thin_items)):
-                yield (
-                    f"Fewer than {FEWEST_CLUSTERS} clusters hold {listing([names[item] for item in thin])}, "
-                    "so the model's own variance is added to the clustered one there."
-                )
+        basis = "the bound" if self.options.bound else "the prior" if self.options.prior else "a weak prior"
+        return (
+            []
+            if self.mle_exists
+            else caveats.on_existence(self._estimate, self.existence, basis if with_estimate else None)
+        )
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -296,7 +259,8 @@ class Fit(Result):
             *self.comparisons.notes(),
             *self.existence_warnings(),
             *self.checks.warnings,
-            *self._uncertainty_warnings(),
+            *caveats.on_errors(self._uncertainty, self.options.bound),
+            *caveats.on_pooling(self.comparisons),
         ]
 
     def notes(self) -> list[str]:

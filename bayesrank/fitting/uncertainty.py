@@ -3,6 +3,7 @@
 Scores are centred within their group, so nothing depends on a reference item.
 """
 
+import math
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ import numpy as np
 
 from bayesrank.data.table import Labels
 from bayesrank.errors import InputError
-from bayesrank.fitting.elimination import BLOCK
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.laplacian import Banded, Iterative, dense_inverse
 from bayesrank.fitting.likelihood import Curvature, chances, information
@@ -21,7 +21,7 @@ ITEMS_ALWAYS_EXACT = 1000
 FEWEST_CLUSTERS = 5
 _ITEMS_EXACT_IF_NEEDED = 3000
 _AIMED_ERROR = 0.01
-_MOST_DRAWS = 256
+_BATCH, _MOST_DRAWS = 4, 256
 _DRAWS_TIMES_PAIRS = 5e7
 
 
@@ -52,7 +52,7 @@ class Uncertainty:
 
     def critical_value(self, level: float, statements: float = 1, draws: int = 0) -> float:
         """How many standard errors make so many two-sided statements all true (Sidak's inequality)."""
-        tail = -np.expm1(np.log(level) / max(statements, 1)) / 2
+        tail = -math.expm1(math.log(level) / max(statements, 1)) / 2
         freedom = [count for count in (self.cluster_count - 1, draws) if count > 0]
         if not freedom:
             return -NormalDist().inv_cdf(tail)
@@ -64,8 +64,8 @@ class Uncertainty:
     def inverse_information(self) -> np.ndarray:
         if self.items > MOST_ITEMS_IN_MATRIX:
             raise InputError(
-                f"A matrix over all items is limited to {MOST_ITEMS_IN_MATRIX:,} of them, not {self.items:,}. "
-                "Ask for single pairs with difference()."
+                f"A matrix over all items is limited to {MOST_ITEMS_IN_MATRIX:,} of them, not "
+                f"{self.items:,}. Ask for single pairs with difference()."
             )
         inverse = dense_inverse(self.graph, self.weights, self.precision[: self.items])
         if self.curvature.give is not None:
@@ -104,7 +104,7 @@ class Uncertainty:
                 solver = Banded(self.graph, self.weights, self.precision[: self.items])
             return Variances(self._with_order_effect(np.maximum(solver.variances(), 0)))
         if not self.has_matrix:
-            if self.exact or 0 < self.cluster_count <= self._root.shape[1] <= 8 * BLOCK:
+            if self.exact or 0 < self.cluster_count <= self._root.shape[1] <= _MOST_DRAWS // 4:
                 return Variances(self._by_columns())
             sampled = self._sampled()
             if sampled is not None:
@@ -121,19 +121,19 @@ class Uncertainty:
         size = len(self.precision)
         total = np.zeros(size)
         narrow = self.clusters is not None and self._root.shape[1] < size
-        for start in range(0, self._root.shape[1] if narrow else size, BLOCK):
+        for start in range(0, self._root.shape[1] if narrow else size, _BATCH):
             if narrow:
-                total += (self.curvature.solve(self._root[:, start : start + BLOCK].toarray()) ** 2).sum(
+                total += (self.curvature.solve(self._root[:, start : start + _BATCH].toarray()) ** 2).sum(
                     axis=1
                 )
                 continue
-            solved = self.curvature.solve(np.eye(size, min(BLOCK, size - start), -start))
+            solved = self.curvature.solve(np.eye(size, min(_BATCH, size - start), -start))
             own = (
                 solved[start:].diagonal()
                 if self.clusters is None
                 else ((self._root.T @ solved) ** 2).sum(axis=0)
             )
-            total[start : start + BLOCK] = own
+            total[start : start + _BATCH] = own
         return total[: self.items]
 
     def _sampled(self) -> Variances | None:
@@ -144,17 +144,17 @@ class Uncertainty:
         """
         generator = np.random.default_rng(self.seed)
         graph, ridge = self.graph, self.precision[: self.items]
-        solver = Iterative(graph, self.weights, ridge, 1e-7)
+        solver = Iterative(graph, self.weights, ridge, 1e-6)
         size = np.bincount(graph.group)[graph.group]
         known = np.zeros(self.items)
         if self.clusters is None:
             # Centring takes 1 / size of an item's own error away again.
             known = self._with_order_effect(solver.scale * (1 - 1 / size) ** 2)
         squares, draws = np.zeros(self.items), 0
-        most = np.clip(_DRAWS_TIMES_PAIRS / len(self.weights), 4 * BLOCK, _MOST_DRAWS)
+        most = np.clip(_DRAWS_TIMES_PAIRS / len(self.weights), 32, _MOST_DRAWS)
         while True:
             squares += (self._draws(generator, solver, size) ** 2).sum(axis=1)
-            draws += BLOCK
+            draws += _BATCH
             values = known + squares / draws
             error = float(np.sqrt(np.mean((squares / draws / np.maximum(values, 1e-300)) ** 2) / (2 * draws)))
             if graph.band is not None and self.clusters is None:
@@ -167,11 +167,11 @@ class Uncertainty:
     def _draws(self, generator: np.random.Generator, solver: Iterative, size: np.ndarray) -> np.ndarray:
         """Draws of each centred score's error; without clusters, of its mean given the other scores."""
         if self.clusters is not None:
-            noise = _signs(generator, (self._root.shape[1], BLOCK))
+            noise = _signs(generator, (self._root.shape[1], _BATCH))
             return self.curvature.solve(self._root @ noise)[: self.items]
         spread = np.sqrt(self.weights)
         gradient = np.column_stack(
-            [self.graph.at_ends(spread * _signs(generator, spread.shape), -1.0) for _ in range(BLOCK)]
+            [self.graph.at_ends(spread * _signs(generator, spread.shape), -1.0) for _ in range(_BATCH)]
         )
         gradient += np.sqrt(solver.diagonal)[:, None] * _signs(generator, gradient.shape)
         error = solver.solve(gradient)

@@ -13,7 +13,7 @@ from bayesrank.figures.style import COLOURS, new_figure, save
 from bayesrank.fitting.estimate import estimate
 from bayesrank.fitting.planning import plan
 from bayesrank.paper.settings import Settings
-from bayesrank.paper.tables import markdown, write_numbers
+from bayesrank.tables import markdown, write_numbers
 
 ITEMS, REPEATS = 100, 5
 MIDDLE_RANGE = 4 * math.sqrt(math.log(ITEMS))
@@ -112,14 +112,14 @@ def banded_graphs(settings: Settings) -> str:
         "## The MLE's error on banded graphs\n\n"
         "![Mean squared error against B and against W, with two bounds](banded_graphs.png)\n\n"
         f"Bong and Rinaldo's simulation: {ITEMS} items with scores spread evenly from -B to B, and {REPEATS} "
-        f"comparisons of each pair at most W places apart; {runs} runs a point. The error is the sum of squares "
-        "against the centred truth, averaged over the runs in which the MLE exists "
-        f"({numbers['runs_with_mle'].sum() / numbers['runs'].sum():.1%} of all). Their bound is "
-        "kappa d / (n lambda_2(I)), and that of Shah et al. is (e^-B + e^B)^4 d / (n lambda_2(L)). Neither "
-        "constant is known, so each is scaled to meet the error at the left end: only their shapes can be "
-        "compared, and a scaled curve may fall below the error. "
-        f"Theorem 3.2's condition holds at {(numbers['lambda_2'] >= numbers['threshold']).sum()} of the "
-        f"{len(numbers)} points.\n\n{markdown(pd.DataFrame(shown))}"
+        f"comparisons of each pair at most W places apart; {runs} runs a point. The error is the sum of "
+        "squares against the centred truth, averaged over the runs in which the MLE exists "
+        f"({numbers['runs_with_mle'].sum() / numbers['runs'].sum():.1%} of all). Their bound is kappa d / "
+        "(n lambda_2(I)), and that of Shah et al. is (e^-B + e^B)^4 d / (n lambda_2(L)). Neither constant "
+        "is known, so each is scaled to meet the error at the left end: only their shapes can be compared, "
+        "and a scaled curve may fall below the error. Theorem 3.2's condition holds at "
+        f"{(numbers['lambda_2'] >= numbers['threshold']).sum()} of the {len(numbers)} "
+        f"points.\n\n{markdown(pd.DataFrame(shown))}"
     )
 
 
@@ -175,8 +175,9 @@ def existence_chance(settings: Settings) -> str:
     return (
         "## The chance that the MLE exists\n\n"
         "![The chance of existence against lambda_2](existence_chance.png)\n\n"
-        f"Three families of designs for {ITEMS} items, {runs:,} simulated outcomes a point, with 95% intervals. "
-        f"Right of the dashed line Theorem 3.2 guarantees a chance of {guarantee:.0%}; the least chance at the "
-        f"{len(met)} points there is {met['chance'].min():.1%}. The condition is far from necessary: the chance "
-        f"is as high as the guarantee with lambda_2 at {likely['ratio'].min():.2g} of the threshold.\n"
+        f"Three families of designs for {ITEMS} items, {runs:,} simulated outcomes a point, with 95% "
+        f"intervals. Right of the dashed line Theorem 3.2 guarantees a chance of {guarantee:.0%}; the least "
+        f"chance at the {len(met)} points there is {met['chance'].min():.1%}. The condition is far from "
+        f"necessary: the chance is as high as the guarantee with lambda_2 at {likely['ratio'].min():.2g} of "
+        "the threshold.\n"
     )

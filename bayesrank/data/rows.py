@@ -1,0 +1,114 @@
+"""Turn a table whose layout is known into comparisons, accounting for every row."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesrank.data.comparisons import Comparisons
+from bayesrank.data.layouts import Match
+from bayesrank.data.outcomes import Screen, Sides, read_outcomes
+from bayesrank.data.table import Labels
+from bayesrank.errors import InputError
+from bayesrank.results import listing
+
+
+def _shared_codes(left: Labels, right: Labels) -> Sides:
+    code = {name: position for position, name in enumerate(left.names)}
+    position = np.array([code.setdefault(name, len(code)) for name in right.names], np.int32)
+    return Sides(np.require(left.codes, requirements="W"), position.take(right.codes), list(code))
+
+
+def read_rows(
+    screen: Screen,
+    match: Match,
+    outcomes: Mapping[str, float],
+    winner_is: str | None,
+    key: Sequence[str],
+    keep: Sequence[str],
+) -> Comparisons:
+    table, columns = screen.table, match.columns
+    has_sides = "loser" not in columns
+    one, two = (columns[role] for role in (("left", "right") if has_sides else ("winner", "loser")))
+    sides = left, right, names = _shared_codes(table.labels(one), table.labels(two))
+    if one in names and two in names:
+        screen.skip((left == names.index(one)) & (right == names.index(two)), "repeating the header")
+    blank = names.index("") if "" in names else -1
+    if blank >= 0:
+        screen.skip((left == blank) & (right == blank), "with no items")
+    screen.skip(left == right, "comparing an item with itself")
+
+    share, weight = read_outcomes(screen, match, sides, outcomes, winner_is)
+    if blank >= 0:
+        for column, codes in ((one, left), (two, right)):
+            screen.refuse(codes == blank, column, "should name an item. Fill it in")
+    if "weight" in columns:
+        given = screen.amounts(columns["weight"])
+        screen.refuse(np.isnan(given), columns["weight"], "should hold a weight. Fill it in")
+        screen.skip(given == 0, "with a weight of zero")
+        weight = given if weight is None else weight * given
+    ordered = np.full(table.rows, has_sides)
+    if "neutral" in columns:
+        ordered &= ~screen.flags(columns["neutral"], empty=False)
+    if "ordered" in columns:
+        ordered &= screen.flags(columns["ordered"], empty=False)
+    if key:
+        _skip_repeats(screen, key, sides, share)
+    labels = {role: table.labels(columns[role]) for role in ("judge", "scene") if role in columns}
+    labels |= {name: table.labels(table.require(name)) for name in keep if name not in labels}
+
+    weight = np.ones(table.rows) if weight is None else weight
+    remarks = _look_alikes(names)
+    read = Comparisons(
+        names, left, right, share, weight, ordered, labels, match.layout.name, columns, screen.counts, remarks
+    )
+    if screen.dropped is None:
+        return read
+    if screen.dropped.all():
+        skips = " ".join(read.notes())
+        raise InputError(
+            f"{table.source} has no comparisons. {skips} Add rows with two items and an outcome."
+        )
+    return read.take(~screen.dropped)
+
+
+def _skip_repeats(screen: Screen, key: Sequence[str], sides: Sides, share: np.ndarray) -> None:
+    """Count a key once. Rows with an empty key are all different, and a repeat must agree with its first."""
+    table = screen.table
+    parts = [table.labels(table.require(column)) for column in key]
+    live = ~np.logical_and.reduce([part.holds("") for part in parts])
+    rows = np.flatnonzero(live if screen.dropped is None else live & ~screen.dropped)
+    group = np.zeros(len(rows), np.int64)
+    for part in parts:
+        group = pd.factorize(group * len(part.names) + part.codes[rows])[0]
+    first = rows[np.unique(group, return_index=True)[1]][group]
+    differs = np.logical_or.reduce(
+        [values[rows] != values[first] for values in (sides.left, sides.right, share)]
+    )
+    if differs.any():
+        at = differs.argmax()
+        cells = listing([part.cell(rows[at]) for part in parts])
+        table.fail(
+            rows[at],
+            f"the key {cells} has another comparison or outcome at {table.place(int(first[at]))}. "
+            "Remove one row, or add a column to the key, such as the judge's.",
+        )
+    repeated = np.zeros(table.rows, bool)
+    repeated[rows[rows != first]] = True
+    screen.skip(repeated, "repeating a key")
+
+
+def _look_alikes(names: Sequence[str]) -> tuple[str, ...]:
+    keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()) for name in names]
+    if len(set(keys)) == len(keys):
+        return ()
+    alike: dict[str, list[str]] = {}
+    for key, name in zip(keys, names, strict=True):
+        alike.setdefault(key, []).append(name)
+    groups = [listing(group) for group in alike.values() if len(group) > 1]
+    more = f"; and {len(groups) - 5:,} more" if len(groups) > 5 else ""
+    return (
+        "Some names differ only in letter case, spacing or the coding of accents, and count as different "
+        f"items: {'; '.join(groups[:5])}{more}. Spell them alike if they are one item.",
+    )

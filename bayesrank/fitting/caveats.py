@@ -1,0 +1,99 @@
+"""The sentences that go with a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesrank.data.comparisons import Comparisons
+from bayesrank.fitting.estimate import ORDER_PRIOR_SCALE, Estimate
+from bayesrank.fitting.existence import Existence
+from bayesrank.fitting.uncertainty import FEWEST_CLUSTERS, Uncertainty
+from bayesrank.results import counted, listing
+
+_ENOUGH_CLUSTERS = 20
+_SHOWN = 4
+
+
+def _some(parts: list[str], total: int) -> str:
+    return ", ".join(parts) + (f" and {total - len(parts):,} more" if total > len(parts) else "")
+
+
+def _sets(sets: list[list[str]]) -> str:
+    shown = [
+        f"[{listing(names, _SHOWN)}]" if len(names) > 1 else listing(names) for names in sets[: 2 * _SHOWN]
+    ]
+    return _some(shown, len(sets))
+
+
+def _pairs(pairs: list[tuple[str, str]], word: str) -> str:
+    return _some([f"{listing([one])} {word} {listing([two])}" for one, two in pairs[:_SHOWN]], len(pairs))
+
+
+def on_existence(fit: Estimate, found: Existence, basis: str | None) -> list[str]:
+    """Why no MLE exists and what would mend that. ``basis`` is what the scores rest on, if there are any."""
+    said = []
+    if len(found.groups) > 1:
+        said.append(
+            f"No MLE exists: the items form {len(found.groups):,} groups that never met "
+            f"({_sets(found.groups)}). Ranks and scores hold within a group only, with no order between "
+            f"groups. To join them, compare {_pairs(found.joins, 'with')}."
+        )
+    if fit.is_split:
+        faults = ((found.unbeaten, "never lost to the rest"), (found.winless, "never beat the rest"))
+        blame = "; ".join(f"{_sets(sets)} {fault}" for sets, fault in faults if sets)
+        rests = (
+            f" The size of a lead between components comes from {basis}, not from the data." if basis else ""
+        )
+        said.append(
+            f"No MLE exists: the wins split the items into {len(found.components):,} strong components. To "
+            f"blame: {blame}.{rests}"
+        )
+    if found.repairs:
+        said.append(
+            f"It takes at least {counted(len(found.repairs), 'more win')} for the MLE to exist, "
+            f"such as {_pairs(found.repairs, 'over')}."
+        )
+    if fit.order == "confounded":
+        rests = ", so it is left out and the scores include it" if basis else ""
+        said.append(
+            f"No unique MLE exists: the order effect cannot be told apart from the scores{rests}. "
+            "Compare some pairs in both orders."
+        )
+    if fit.order == "unbounded":
+        rests = f" Its size comes from a normal prior of scale {ORDER_PRIOR_SCALE:g}, not from the data."
+        said.append(
+            "No MLE exists for the order effect: the data set no limit to it on one side or both."
+            f"{rests if basis else ''} Compare more pairs in both orders."
+        )
+    return said
+
+
+def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
+    fit, variances = uncertainty.estimate, uncertainty.variances
+
+    def named(marks: np.ndarray) -> str:
+        return listing([fit.comparisons.items[item] for item in np.flatnonzero(marks)])
+
+    if variances.draws:
+        yield (
+            f"The standard errors are approximate, typically to within {200 * variances.error:.2g}%. For "
+            "exact ones use exact_se=True (--exact-se)."
+        )
+    if bound is not None and (held := named(np.abs(fit.scores) >= bound)):
+        yield f"The bound holds back {held}. Standard errors ignore it."
+    if uncertainty.clusters is not None:
+        if uncertainty.cluster_count < _ENOUGH_CLUSTERS:
+            yield (
+                f"With only {counted(uncertainty.cluster_count, 'cluster')}, clustered standard errors are "
+                "rough."
+            )
+        if thin := named(uncertainty.thin_items):
+            yield (
+                f"Fewer than {FEWEST_CLUSTERS} clusters hold {thin}, "
+                "so the model's own variance is added to the clustered one there."
+            )
+
+
+def on_pooling(comparisons: Comparisons) -> Iterator[str]:
+    if "scene" in comparisons.columns and np.ptp(comparisons.labels["scene"].codes):
+        yield "All scenes are pooled on one scale. For a scale for each, use by='scene' (--by scene)."
