@@ -270,13 +270,23 @@ def _parquet(path: Path) -> Table:
     def guarded(read: Callable[[], Any]) -> Any:
         try:
             return read()
-        except pa.ArrowException as error:
-            raise InputError(f"{path.name} is not a Parquet file ({error}). Write it again.") from None
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InputError(
+                f"{path.name} is not a Parquet file, or is damaged ({error}). Write it again."
+            ) from None
 
-    file = guarded(lambda: pq.ParquetFile(pa.memory_map(str(path))))
-    names = file.schema_arrow.names
+    stream = pa.memory_map(str(path))
+    file = guarded(lambda: pq.ParquetFile(stream))
+    names = guarded(lambda: file.schema_arrow.names)
+    rows = file.metadata.num_rows
+
+    def column(position: int) -> pa.ChunkedArray:
+        cells = file.read([names[position]]).column(0)
+        cells.validate(full=True)
+        if len(cells) != rows:
+            raise pa.ArrowInvalid("its columns differ in length")
+        return cells
+
     return replace(
-        columns_table(names, [], path.name),
-        rows=file.metadata.num_rows,
-        cells=lambda position: guarded(lambda: file.read([names[position]]).column(0)),
+        columns_table(names, [], path.name), rows=rows, cells=lambda at: guarded(lambda: column(at))
     )

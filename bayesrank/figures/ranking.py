@@ -105,7 +105,15 @@ def plot_graph(
         ax.annotate("", points[loser], points[winner], arrowprops=arrow, zorder=5 if small else 2)
     colours = np.array(COLOURS)[np.where(component == 0, 0, 1 + (component - 1) % (len(COLOURS) - 1))]
     area = 90 if small else float(np.clip(5000 / len(names), 3, 40))
-    ax.scatter(points[:, 0], points[:, 1], s=area, c=colours, edgecolors="white", linewidths=0.5 * (area > 10), zorder=3)
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=area,
+        c=colours,
+        edgecolors="white",
+        linewidths=0.5 * (area > 10),
+        zorder=3,
+    )
 
     # In a large graph, name only the items outside the main component, the most extreme first.
     named = np.flatnonzero(small | (component > 0))

@@ -232,7 +232,7 @@ class Uncertainty:
         """The best and worst rank of each item in its group, all true at once with at least this chance.
 
         An item is ranked below another only if simultaneous intervals for all differences say so. Without
-        the covariance matrix, simultaneous intervals for the scores must fail to overlap, which is wider.
+        the covariance matrix, simultaneous intervals for the scores must fail to overlap, a stricter test.
         """
         scores, group = self.estimate.scores, self.graph.group
         size = np.bincount(group)
