@@ -166,7 +166,7 @@ def optimal_design(
         bounds = _call(entry.design, items <= (10 if support.gap else 24), *shared, _TOLERANCE, weights)
     else:
         settings = whole_number("iterations", iterations, 1), real_number("step", step, 0)
-        bounds = _call(entry.mirror, False, *shared, *settings, weights)
+        bounds = _call(entry.mirror, items <= 4 and iterations <= 1000, *shared, *settings, weights)
     return Design(*bounds, weights)
 
 

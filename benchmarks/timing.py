@@ -4,7 +4,7 @@ import time
 
 import pandas as pd
 
-from bayesrank.paper.tables import markdown
+from bayesrank.tables import markdown
 
 
 def best_time(call, seconds=1.0, warm=True):

@@ -34,6 +34,7 @@ class Cell:
     cap: int
     batch: int
     labels: dict[str, Any] = field(default_factory=dict)
+    setting: int = 0  # the point of a study's grid
 
     @property
     def name(self) -> str:

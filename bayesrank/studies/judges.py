@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bayesrank.arguments import model_code, real_number
+from bayesrank.arrays import number_array
 from bayesrank.errors import InputError
 
 
@@ -23,6 +24,8 @@ class Judges:
             model_code(self.model)
         object.__setattr__(self, "guessing", real_number("guessing", self.guessing, 0, 1, "[]"))
         if self.chances is not None:
+            if number_array("chances", self.chances).ndim != 2:
+                raise InputError("chances must be a square matrix.")
             rows = tuple(tuple(real_number("A chance", p, 0, 1, "[]") for p in row) for row in self.chances)
             if any(len(row) != len(rows) for row in rows) or any(
                 abs(rows[i][j] + rows[j][i] - 1) > 1e-9 for i in range(len(rows)) for j in range(i)

@@ -21,13 +21,14 @@ _MOST_KEPT_NUMBERS = 500_000_000
 
 def outcome_table(blocks: list[Played]) -> pd.DataFrame:
     """A row for each run of the blocks."""
+    none = np.zeros(0, np.int64)
     comparisons, kendall, reason = (
-        np.concatenate([getattr(block.outcomes, name) for block in blocks])
+        np.concatenate([none, *(getattr(block.outcomes, name) for block in blocks)])
         for name in ("comparisons", "kendall", "reason")
     )
     return pd.DataFrame(
         {
-            "run": np.concatenate([block.first + np.arange(len(block.scores)) for block in blocks]),
+            "run": np.concatenate([none, *(block.first + np.arange(len(block.scores)) for block in blocks)]),
             "comparisons": comparisons,
             "kendall": kendall,
             "zero_one": (kendall > 0).astype(np.int64),

@@ -1,0 +1,232 @@
+"""A study's results on disk.
+
+    study.json      the format version, each cell's settings under its id, and the versions that ran it
+    runs.parquet    the table, a row a run
+    parts/          runs that finished since the table was written
+
+Every file appears whole or not at all, and every row carries the id of its cell, a digest of the settings. So
+a kill at any moment leaves a folder that resumes, and rows of different settings cannot be confused.
+"""
+
+import json
+import os
+import platform
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import pandas as pd
+
+from bayesrank import __version__
+from bayesrank.errors import BayesrankWarning, InputError
+from bayesrank.policies.tally import REASONS
+from bayesrank.studies.cells import Cell, Played
+from bayesrank.studies.dispatch import Span
+from bayesrank.studies.fingerprint import describe_cell, digest
+from bayesrank.studies.runs import SETTINGS, Runs
+from bayesrank.studies.simulation import outcome_table
+
+FORMAT, FORMAT_VERSION = "bayesrank-study", 1
+_SECONDS_BETWEEN_WRITES = 1.0
+_OUTCOMES = ["run", "comparisons", "kendall", "zero_one", "capped", "reason"]
+
+Entries = dict[str, dict[str, Any]]  # each cell's description by its id, in the order of the table
+
+
+def _write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    write(draft)
+    os.replace(draft, path)
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / "study.json"
+    try:
+        manifest = json.loads(path.read_bytes())
+        is_ours, stored_version = manifest["format"] == FORMAT, int(manifest["format_version"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+        is_ours = False
+    if not is_ours:
+        raise InputError(
+            f"{folder} is not a study's folder: {path.name} is missing or foreign. Name another."
+        )
+    if stored_version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format {stored_version}, which is newer than this bayesrank. Upgrade it."
+        )
+    return manifest
+
+
+def _data_files(folder: Path) -> list[Path]:
+    return [*folder.glob("runs.parquet"), *folder.glob("parts/*.parquet")]
+
+
+def _read_rows(folder: Path, entries: Entries) -> list[pd.DataFrame]:
+    """The stored runs of these cells, each with its cell's position."""
+    frames = []
+    for path in _data_files(folder):
+        try:
+            frame = pd.read_parquet(path, columns=["cell_id", *_OUTCOMES])
+        except ValueError as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Delete it, and its runs are played again."
+            ) from None
+        frame["reason"] = frame["reason"].cat.set_categories(REASONS[1:])
+        ids = frame.pop("cell_id").cat
+        frame["cell"] = pd.Index(list(entries)).get_indexer(ids.categories)[ids.codes]
+        frames.append(frame[frame["cell"] >= 0])
+    return frames
+
+
+def _merged(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """All rows in order, each once."""
+    rows = pd.concat(frames or [outcome_table([]).assign(cell=0)], ignore_index=True)
+    _, first = np.unique(rows["cell"].to_numpy() << 32 | rows["run"].to_numpy(), return_index=True)
+    return rows.take(first).reset_index(drop=True)
+
+
+def _labelled(rows: pd.DataFrame, entries: Entries) -> pd.DataFrame:
+    cells = pd.DataFrame([{"setting": entry["setting"], **entry["labels"]} for entry in entries.values()])
+    cells = cells[["setting", *(name for name in SETTINGS if name in cells)]].assign(cell_id=list(entries))
+    cells = cells.astype(dict.fromkeys(cells.select_dtypes(exclude="number"), "category"))
+    labels = cells.take(rows["cell"]).reset_index(drop=True)
+    cell_id = labels.pop("cell_id")
+    return pd.concat([rows["cell"], labels, rows[_OUTCOMES], cell_id], axis=1)
+
+
+def load_runs(folder: str | Path) -> Runs:
+    """The runs that a study has stored, whether it has finished or not."""
+    entries = _read_manifest(Path(folder))["cells"]
+    return Runs(_labelled(_merged(_read_rows(Path(folder), entries)), entries))
+
+
+def _differences(old: Any, new: Any, where: str = "") -> list[str]:
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = [key for key in {**old, **new} if key != "setting"]
+        return [line for key in keys for line in _differences(old.get(key), new.get(key), f"{where} {key}")]
+    if old == new:
+        return []
+    old, new = ("the default" if value is None else value for value in (old, new))
+    return [f"{where} differs" if where.endswith("digest") else f"{where} was {old} and is now {new}"]
+
+
+def _refuse_changed(folder: Path, stored: Entries, entries: Entries) -> None:
+    changed = [entry for cell_id, entry in stored.items() if cell_id not in entries]
+    if changed:
+        nearest = min((_differences(changed[0], entry) for entry in entries.values()), key=len)
+        raise InputError(
+            f"{folder} holds runs of {len(changed)} cell(s) that this study does not have: for policy "
+            f"{changed[0]['labels']['policy']!r},{';'.join(nearest[:3])}. Use another folder, or delete "
+            "those runs with --discard-changed (discard_changed=True)."
+        )
+
+
+class Store:
+    """The runs of a study: in memory, and in a folder if there is one."""
+
+    def __init__(self, folder: Path | None, cells: Sequence[Cell], discard_changed: bool) -> None:
+        self.folder = folder
+        described = [(describe_cell(cell), cell.setting) for cell in cells]
+        self.entries = {digest(entry): {"setting": setting, **entry} for entry, setting in described}
+        self.frames: list[pd.DataFrame] = []
+        self.unwritten: list[tuple[int, Played]] = []
+        self.written_at = time.monotonic()
+        if folder:
+            self._adopt(folder, discard_changed)
+
+    def _adopt(self, folder: Path, discard_changed: bool) -> None:
+        versions = [
+            {"bayesrank": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in ("numpy", "numba")}
+        ]
+        if (folder / "study.json").exists() or _data_files(folder):
+            manifest = _read_manifest(folder)
+            if not discard_changed:
+                _refuse_changed(folder, manifest["cells"], self.entries)
+            self.frames = _read_rows(folder, self.entries)
+            if versions[0] not in manifest["versions"]:
+                message = (
+                    f"{folder} was begun with other versions, whose runs may differ. study.json lists all."
+                )
+                warnings.warn(message, BayesrankWarning, stacklevel=5)
+            versions = [known for known in manifest["versions"] if known not in versions] + versions
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "versions": versions,
+            "cells": self.entries,
+        }
+        _write_whole(folder / "study.json", lambda path: path.write_text(json.dumps(manifest, indent=1)))
+
+    def missing(self, replications: int) -> list[Span]:
+        done = {cell: runs.to_numpy() for cell, runs in self._rows().groupby("cell")["run"]}
+        spans = []
+        for cell in range(len(self.entries)):
+            runs = done.get(cell, np.zeros(0, int))
+            edges = np.concatenate([[-1], runs[runs < replications], [replications]])
+            spans += [
+                (cell, int(edges[i]) + 1, int(edges[i + 1])) for i in np.flatnonzero(np.diff(edges) > 1)
+            ]
+        return spans
+
+    def keep(self, cell: int, block: Played) -> None:
+        self.unwritten.append((cell, block))
+        if time.monotonic() - self.written_at > _SECONDS_BETWEEN_WRITES:
+            self.write_part()
+
+    def write_part(self) -> None:
+        if not self.unwritten:
+            return
+        cells, blocks = zip(*self.unwritten, strict=True)
+        part = outcome_table(list(blocks)).assign(
+            cell=np.repeat(cells, [len(block.scores) for block in blocks])
+        )
+        self.frames.append(part)
+        self.unwritten, self.written_at = [], time.monotonic()
+        if self.folder:
+            (self.folder / "parts").mkdir(exist_ok=True)
+            ids = pd.Categorical.from_codes(part["cell"], list(self.entries)).remove_unused_categories()
+            _write_whole(
+                self.folder / "parts" / f"{uuid.uuid4().hex}.parquet", part.assign(cell_id=ids).to_parquet
+            )
+
+    def _rows(self) -> pd.DataFrame:
+        self.write_part()
+        self.frames = [_merged(self.frames)]
+        return self.frames[0]
+
+    def table(self, replications: int) -> pd.DataFrame:
+        """The first so many runs of each cell. The folder's table is rewritten with all that there are."""
+        table = _labelled(self._rows(), self.entries)
+        if self.folder:
+            _write_whole(self.folder / "runs.parquet", table.to_parquet)
+            for part in self.folder.glob("parts/*.parquet*"):
+                part.unlink()
+        return table[table["run"] < replications].reset_index(drop=True)
+
+
+@contextmanager
+def open_store(folder: str | Path | None, cells: Sequence[Cell], discard_changed: bool) -> Iterator[Store]:
+    """A store that no other process is using. Finished runs are written however the work ends."""
+    with ExitStack() as stack:
+        if folder is not None:
+            folder = Path(folder)
+            if folder.is_file():
+                raise InputError(f"{folder} is a file. Name a folder for the study's results.")
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+            except filelock.Timeout:
+                raise InputError(f"Another process is running a study in {folder}. Wait for it.") from None
+        store = Store(folder, cells, discard_changed)
+        stack.callback(store.write_part)
+        yield store

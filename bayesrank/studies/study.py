@@ -1,0 +1,209 @@
+"""A study: policies compared over a grid of settings, on common random numbers."""
+
+import dataclasses
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesrank.arguments import MODELS, one_of, real_number, whole_number
+from bayesrank.arrays import number_array
+from bayesrank.errors import InputError, RuleError
+from bayesrank.policies.policy import Policy
+from bayesrank.priors import Prior, checked_prior
+from bayesrank.studies.cells import DEFAULT_CAP, Cell, checked_cell, checked_replications
+from bayesrank.studies.dispatch import play_spans
+from bayesrank.studies.fingerprint import changed_fields, digest
+from bayesrank.studies.judges import Judges
+from bayesrank.studies.runs import SETTINGS, Runs
+from bayesrank.studies.store import open_store
+
+PolicyMaker = Policy | Callable[..., Policy]
+
+_MOST_CELLS = 100_000
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "items": lambda value: whole_number("items", value, 2),
+    "cost": lambda value: real_number("cost", value, 0, 1),
+    "budget": lambda value: whole_number("budget", value, 1),
+    "prior": checked_prior,
+    "model": lambda value: one_of("model", value, MODELS),
+}
+
+
+class Study:
+    """Every policy at every combination of the settings. Each setting is one value or a list of them.
+
+    A policy is a ``Policy``, or a function that returns one. The function is given those of ``items``,
+    ``cost``, ``budget``, ``model`` and ``prior`` (or ``support``) that it names. ``truth`` defaults to the
+    prior, and the judges to the model. Everything is checked here, before anything runs.
+    """
+
+    def __init__(
+        self,
+        policies: Mapping[str, PolicyMaker],
+        *,
+        items: int | Sequence[int] | None = None,
+        cost: float | Sequence[float] | None = None,
+        budget: int | Sequence[int] | None = None,
+        prior: Prior | Sequence[Prior] | None = None,
+        model: str | Sequence[str] | None = None,
+        truth: Any = None,
+        judges: Judges | Sequence[Judges] | None = None,
+        replications: int | None = None,
+        seed: int = 0,
+        cap: int = DEFAULT_CAP,
+        batch: int = 1,
+    ) -> None:
+        if not isinstance(policies, Mapping) or not policies:
+            raise InputError(
+                "policies must map at least one name to a Policy or to a function that makes one."
+            )
+        given = dict(zip(SETTINGS[1:], (items, cost, budget, prior, model, truth, judges), strict=True))
+        axes = {name: _axis(name, values) for name, values in given.items() if values is not None}
+        size = len(policies) * int(np.prod([len(axis) for axis in axes.values()], dtype=float))
+        if size > _MOST_CELLS:
+            raise InputError(
+                f"The grid has {size:,} cells and the limit is {_MOST_CELLS:,}. Split the study."
+            )
+        self.cells: list[Cell] = []
+        for setting, values in enumerate(itertools.product(*axes.values())):
+            point = dict(zip(axes, values, strict=True))
+            self.cells += _cells_at(point, setting, policies, seed, cap, batch)
+        self.replications = checked_replications(replications, self.cells)
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.cells):,} cells with {self.replications:,} runs each>"
+
+    def run(
+        self,
+        folder: str | Path | None = None,
+        *,
+        replications: int | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        discard_changed: bool = False,
+        progress: bool | str = False,
+    ) -> Runs:
+        """Play the runs that ``folder`` lacks, keeping them there as they finish.
+
+        If the folder holds cells that this study does not have, that is an error, unless ``discard_changed``
+        allows deleting their runs.
+        """
+        wanted = self.replications if replications is None else checked_replications(replications, self.cells)
+        with open_store(folder, self.cells, discard_changed) as store:
+            try:
+                play_spans(
+                    self.cells, store.missing(wanted), store.keep, workers, executor, progress=progress
+                )
+            except RuleError as error:
+                error.finished = Runs(store.table(wanted), cells=self.cells)
+                raise
+            return Runs(store.table(wanted), cells=self.cells)
+
+
+def _axis(name: str, values: Any) -> list[Any]:
+    if name == "truth":  # numbers are scores, so only a list of other things is a list of truths
+        several = isinstance(values, list | tuple) and any(isinstance(v, Prior | np.ndarray) for v in values)
+    else:
+        several = isinstance(values, list | tuple | range) or np.ndim(values) > 0
+    axis = [_CHECKS.get(name, lambda value: value)(value) for value in (values if several else [values])]
+    labels = [_label(value) for value in axis]
+    if not axis or len(set(labels)) < len(labels):
+        raise InputError(f"{name} must list at least one value, and none twice, not {labels}.")
+    return axis
+
+
+def _label(value: Any) -> Any:
+    """How a setting appears in the table."""
+    if isinstance(value, Real | str):
+        return value
+    if dataclasses.is_dataclass(value):
+        shown = [
+            f"{name}={_label(part)}"
+            for name, part in vars(value).items()
+            if name in changed_fields(value) or name in ("radius", "gap", "scale")
+        ]
+        return f"{type(value).__name__}({', '.join(shown)})"
+    array = number_array("The true scores", value)
+    if array.size <= 8:
+        return str(array.tolist())
+    return f"{' x '.join(map(str, array.shape))} numbers, digest {digest(array)[:6]}"
+
+
+def _make(name: str, maker: PolicyMaker, point: dict[str, Any]) -> Policy:
+    if isinstance(maker, Policy):
+        return maker
+    if not callable(maker):
+        raise InputError(f"Policy {name!r} must be a Policy or a function that makes one, not {maker!r}.")
+    offered = {key: value for key, value in point.items() if key in _CHECKS}
+    if "prior" in point:
+        offered["support"] = point["prior"]
+    signature, fixed = (
+        inspect.signature(maker),
+        maker.keywords if isinstance(maker, functools.partial) else {},
+    )
+    arguments = {
+        key: value for key, value in offered.items() if key in signature.parameters and key not in fixed
+    }
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{error}. Give the study that setting.") from None
+    policy = maker(**arguments)
+    if not isinstance(policy, Policy):
+        raise InputError(f"its function must return a Policy, not {policy!r}.")
+    return policy
+
+
+def _shared(policies: Mapping[str, Policy], belief: str, remedy: str) -> Any:
+    """What all policies believe, to stand as the truth that they face together."""
+    values = {getattr(policy, belief) for policy in policies.values()}
+    if len(values) > 1:
+        raise InputError(
+            f"The policies differ in their {belief}, so say what is true: give the study {remedy}."
+        )
+    return values.pop()
+
+
+def _cells_at(
+    point: dict[str, Any], setting: int, makers: Mapping[str, PolicyMaker], seed: int, cap: int, batch: int
+) -> list[Cell]:
+    labels = {name: _label(value) for name, value in point.items()}
+
+    def naming_the_cell(name: str, step: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return step(*arguments)
+        except InputError as error:
+            where = "".join(f", {key} = {value}" for key, value in labels.items())
+            raise InputError(f"Policy {name!r}{where}: {error}") from None
+
+    policies = {str(name): naming_the_cell(name, _make, name, maker, point) for name, maker in makers.items()}
+    truth = point.get("truth", point.get("prior"))
+    if truth is None:
+        truth = _shared(policies, "prior", "a truth")
+    judges = point.get("judges", Judges())
+    if isinstance(judges, Judges) and judges.model is None and judges.chances is None:
+        judges = dataclasses.replace(
+            judges, model=point.get("model") or _shared(policies, "model", "a model")
+        )
+    cells = []
+    for name, policy in policies.items():
+        cell = naming_the_cell(
+            name, checked_cell, policy, truth, point.get("items"), judges, seed, cap, batch
+        )
+        own = {"policy": name, **labels, "items": cell.items}
+        if policy.cost is not None and own.setdefault("cost", policy.cost) != policy.cost:
+            raise InputError(
+                f"Policy {name!r} stops at a cost of {policy.cost:g} where the study's is {own['cost']:g}. "
+                "Let it take the study's cost."
+            )
+        cells.append(
+            dataclasses.replace(cell, labels={k: own[k] for k in SETTINGS if k in own}, setting=setting)
+        )
+    return cells

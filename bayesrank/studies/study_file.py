@@ -1,0 +1,146 @@
+"""A study as a TOML file. Its keys are the arguments of ``Study``, with a table for each policy."""
+
+import dataclasses
+import difflib
+import functools
+import inspect
+import runpy
+import tomllib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesrank.arguments import one_of
+from bayesrank.arrays import number_array
+from bayesrank.errors import InputError
+from bayesrank.policies.bayes import InformationGain, bayes_policy
+from bayesrank.policies.policy import Policy, paper_policy
+from bayesrank.policies.rules import RoundRobin, Uniform
+from bayesrank.priors import Normal, Prior, Support
+from bayesrank.studies.judges import Judges
+from bayesrank.studies.study import Study
+
+_KINDS: dict[str, Callable[..., Policy]] = {"paper": paper_policy, "bayes": bayes_policy}
+_SELECTIONS = {"uniform": Uniform, "round_robin": RoundRobin, "information_gain": InformationGain}
+_STOPS = {"cost", "budget", "confidence"}
+_SYNONYMS = {"support": "prior", "k": "items", "runs": "replications"}
+_MOST_BYTES = 50_000_000
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    return [_SYNONYMS.get(name, name) for name in inspect.signature(function).parameters]
+
+
+def _checked_table(table: Any, known: Collection[str], where: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a table with keys from {', '.join(known)}, not {table!r}.")
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(_SYNONYMS.get(key.lower(), key.lower()), known, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The keys there are {', '.join(known)}."
+            if where.startswith("[policies") and not close and key in _parameters(Study):
+                hint = "Move it above the first [policies] table."
+            raise InputError(f"Unknown key {key!r} in {where}. {hint}")
+    return dict(table)
+
+
+def _prior(table: Any, where: str = "prior") -> Prior:
+    table = _checked_table(table, _parameters(Support) + _parameters(Normal), where)
+    kind = Normal if table.keys() & set(_parameters(Normal)) else Support
+    return kind(**_checked_table(table, _parameters(kind), f"{where}, which is a {kind.__name__}"))
+
+
+def _truth(table: Any) -> Prior | np.ndarray:
+    if isinstance(table, dict) and "scores" in table:
+        return number_array("scores", _checked_table(table, ["scores"], "truth")["scores"])
+    if not isinstance(table, dict):
+        raise InputError(f"truth must be a prior or a table such as {{scores = [0, 1, 2]}}, not {table!r}.")
+    return _prior(table, "truth")
+
+
+def _judges(table: Any) -> Judges:
+    return Judges(**_checked_table(table, _parameters(Judges), "judges"))
+
+
+def _own_rule(reference: Any, folder: Path, load: Callable[[str], dict[str, Any]], expected: str) -> Any:
+    file, _, name = str(reference).rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(f"{reference!r} is not {expected}a function of your own, as in 'rules.py:my_rule'.")
+    try:
+        names = load(str(folder / file))
+    except Exception as error:
+        raise InputError(f"{folder / file} could not be loaded: {type(error).__name__}: {error}") from error
+    if name not in names:
+        raise InputError(f"{folder / file} defines no {name!r}.")
+    return names[name]
+
+
+def _policy_maker(name: str, table: Any, own_rule: Callable[..., Any]) -> Callable[..., Policy]:
+    where, extras = f"[policies.{name}]", ["kind", "selection", "stopping"]
+    _checked_table(
+        table, list(dict.fromkeys(extras + [p for k in _KINDS.values() for p in _parameters(k)])), where
+    )
+    kind = one_of(f"kind in {where}", table.get("kind"), _KINDS)
+    own = _checked_table(table, extras + _parameters(_KINDS[kind]), f"{where}, whose kind is {kind!r}")
+    rules = {key: own.pop(key) for key in extras if key in own and key != "kind"}
+    del own["kind"]
+    if "prior" in own:
+        own["prior"] = _prior(own["prior"])
+    if "selection" in rules:
+        built_in = _SELECTIONS.get(str(rules["selection"]))
+        rules["selection"] = (
+            built_in() if built_in else own_rule(rules["selection"], f"{', '.join(_SELECTIONS)} or ")
+        )
+    if "stopping" in rules:
+        rules["stopping"] = own_rule(rules["stopping"], "")
+
+    def make(cost: Any = None, budget: Any = None, prior: Any = None, model: str = "btl") -> Policy:
+        # A policy that says how it stops keeps to that; the study's cost then only prices its risk.
+        stops = {} if own.keys() & _STOPS else {"cost": cost, "budget": budget}
+        if "stopping" in rules and not any(stops.values()) and stops:
+            stops["budget"] = 1  # any stop will do, as it is replaced below
+        arguments = {"prior": prior, "model": model, **stops, **own}
+        belief = arguments.pop("prior")
+        if belief is None and kind == "paper":
+            raise InputError("it needs a support, as in prior = {radius = 3, gap = 0.1}.")
+        policy = _KINDS[kind](belief or Normal(), **arguments)
+        if "stopping" in rules and not stops:
+            return dataclasses.replace(policy, **rules | {"stopping": (*policy.stops, rules["stopping"])})
+        return dataclasses.replace(policy, **rules)
+
+    return make
+
+
+def read_study(path: str | Path) -> Study:
+    """Read and check a study file. It runs the Python files that the study names as rules."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"A study file may hold {_MOST_BYTES:,} bytes. Pass large arrays from Python.")
+        settings = _checked_table(tomllib.loads(path.read_text("utf-8-sig")), _parameters(Study), "the study")
+        policies = settings.pop("policies", None)
+        if not isinstance(policies, dict) or not policies:
+            raise InputError('There is no policy. Add a table such as [policies.mine] with kind = "paper".')
+        for key, read in (("prior", _prior), ("truth", _truth), ("judges", _judges)):
+            if key in settings:
+                settings[key] = [
+                    read(v) for v in (settings[key] if isinstance(settings[key], list) else [settings[key]])
+                ]
+        load = functools.cache(runpy.run_path)
+
+        def own_rule(reference: Any, expected: str) -> Any:
+            return _own_rule(reference, path.parent, load, expected)
+
+        return Study(
+            {name: _policy_maker(name, table, own_rule) for name, table in policies.items()}, **settings
+        )
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__

@@ -1,0 +1,83 @@
+"""One simulated run, step by step."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesrank.core.streams import POLICY, run_key
+from bayesrank.policies.rules import GLRStop
+from bayesrank.policies.state import State
+from bayesrank.policies.tally import REASONS
+from bayesrank.results import Result
+from bayesrank.studies.cells import Cell
+from bayesrank.studies.playing import play_stepwise
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 400
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Trajectory(Result):
+    """``table`` has a row a comparison. ``estimates``, ``shares`` (of the most asked pairs) and ``glr`` (the
+    statistic that a GLR stop holds against ``threshold``) are indexed by comparisons, at up to 400 points."""
+
+    table: pd.DataFrame
+    truth: np.ndarray
+    reason: str
+    estimates: pd.DataFrame
+    shares: pd.DataFrame
+    glr: pd.Series | None
+    threshold: float | None
+
+    def headline(self) -> str:
+        return f"A run of {len(self.table):,} comparisons, ended by: {self.reason}"
+
+    def plot(self, axes: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
+        """The estimates, the GLR against its threshold (on a support), and the share of each pair."""
+        from bayesrank.figures.studies import plot_trajectory
+
+        return plot_trajectory(self.estimates, self.truth, self.glr, self.threshold, self.shares, axes)
+
+
+def _statistic(glr: np.ndarray, summed: bool) -> float:
+    sizes = np.abs(glr[np.triu_indices(len(glr), 1)])
+    return float(-np.logaddexp.reduce(-sizes) if summed else sizes.min())
+
+
+def trace_run(cell: Cell, run: int) -> Trajectory:
+    log: list[tuple[int, int, float]] = []
+    state, truth = State(cell.fresh_policy(), cell.items), cell.scores(run, 1)
+    reason = play_stepwise(state, cell.world(truth, run), 0, log)
+    # Reading an estimate changes where the next solve starts, so the readings come from a second pass.
+    state.restart(run_key(cell.seed, run, POLICY))
+    stop, on_support = cell.policy.rule(GLRStop), "mle" in state.engines
+    points = set(np.linspace(1, len(log), _MOST_POINTS).round().astype(int).tolist())
+    estimates, statistics = {}, {}
+    for step, comparison in enumerate(log, 1):
+        state.record(*comparison)
+        if step in points:
+            estimates[step] = state.estimate
+            if on_support:
+                statistics[step] = _statistic(state.glr, stop is not None and stop.rule == "T1")
+    table = pd.DataFrame(
+        log, pd.RangeIndex(1, len(log) + 1, name="comparisons"), ["first", "second", "outcome"]
+    )
+    pairs = pd.Series([f"{min(i, j)} v {max(i, j)}" for i, j, _ in log], table.index)
+    shares = {
+        pair: (pairs == pair).cumsum() / table.index for pair in sorted(pairs.value_counts().index[:10])
+    }
+    return Trajectory(
+        table,
+        truth[0],
+        REASONS[reason],
+        pd.DataFrame.from_dict(estimates, orient="index", columns=range(cell.items)),
+        pd.DataFrame(shares, table.index).loc[list(estimates)],
+        pd.Series(statistics, dtype=float) if on_support else None,
+        stop.threshold if stop else None,
+    )
