@@ -23,6 +23,10 @@ class Settings:
     def support(self) -> Support:
         return Support(radius=3, gap=0.1, norm="euclidean" if self.as_printed else "max")
 
+    @property
+    def solver(self) -> str:
+        return "mirror" if self.as_printed else "newton"
+
     def replications(self, full: int) -> int:
         """How many runs or draws to take where the finished artefact takes ``full``."""
         return self.runs or (max(full // 20, 10) if self.quick else full)

@@ -1,0 +1,48 @@
+"""Make the artefacts and gather their sections into a report."""
+
+import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from bayesrank import __version__
+from bayesrank.paper.artefacts import ARTEFACTS
+from bayesrank.paper.settings import Settings
+from bayesrank.parallel import progress_bar
+
+
+def _opening(settings: Settings, only: Sequence[str]) -> str:
+    options = [
+        *(f"--only {name}" for name in only),
+        f"--seed {settings.seed}",
+        *([f"--runs {settings.runs}"] if settings.runs else []),
+        *(["--quick"] if settings.quick else []),
+        *(["--as-printed"] if settings.as_printed else []),
+    ]
+    reading = (
+        "as printed: the Euclidean norm, and Algorithm 2 with 200 steps and c0 = 1 inside the policies. Expect "
+        "larger errors and sample sizes than the printed ones"
+        if settings.as_printed
+        else "in the way that fits its tables: the max norm and a converged design"
+    )
+    return (
+        "# The papers' figures and tables, recomputed\n\n"
+        f"Made by `bayesrank paper {' '.join(options)}` with bayesrank {__version__}"
+        f"{', as a quick draft' * settings.quick}. The sources are Chen, Chen and Li, *Asymptotically Optimal "
+        "Sequential Design for Rank Aggregation*, and Bong and Rinaldo, *Generalized Results for the Existence "
+        f"and Consistency of the MLE in the BTL Model*.\n\nThe first is read {reading}. In its tables, z is our "
+        "value less the printed one, in standard errors of that difference.\n"
+    )
+
+
+def write_report(settings: Settings, only: Sequence[str] = ()) -> Path:
+    """Make all artefacts, or those named, and return the report's path. A partial report has its own name."""
+    settings.folder.mkdir(parents=True, exist_ok=True)
+    names = [name for name in ARTEFACTS if name in only or not only]
+    sections = [_opening(settings, only)]
+    with progress_bar(names, label="", unit="artefacts") as bar:
+        for name in bar:
+            bar.set_description(name)
+            sections.append(pkgutil.resolve_name(f"bayesrank.paper.{ARTEFACTS[name]}")(settings))
+    path = settings.folder / ("-".join(["report", *(names if only else [])]) + ".md")
+    path.write_text("\n\n".join(section.strip() for section in sections) + "\n", encoding="utf-8")
+    return path
