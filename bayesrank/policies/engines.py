@@ -22,11 +22,18 @@ since.
 import importlib
 from types import ModuleType
 
+from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.policy import Policy
+from bayesrank.priors import Support
+
+MOST_EXACT_ITEMS = 4
 
 
 def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
     """Engines load on demand, so that a run compiles only its own."""
     if estimator == "mle":
         return importlib.import_module("bayesrank.policies.mle_engine")
+    # A confidence stop sets the prior aside, so it has no use for the exact posterior.
+    if isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS and not policy.rule(ConfidenceStop):
+        return importlib.import_module("bayesrank.policies.posterior.exact_engine")
     return importlib.import_module("bayesrank.policies.posterior.gaussian_engine")

@@ -8,7 +8,7 @@ from bayesrank.arguments import model_code
 from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.posterior.belief import fit
 from bayesrank.policies.posterior.boundary import separating_boundary
-from bayesrank.policies.posterior.gaussian_engine import evidence, least_step
+from bayesrank.policies.posterior.gaussian_engine import evidence
 from bayesrank.policies.state import Engine, State
 
 _DEFAULT_CONFIDENCE = 0.95
@@ -61,6 +61,6 @@ def standing(state: State) -> Standing:
     variance = spread + spread[:, None] - 2 * answers.covariance
     lead = (answers.mean[:, None] - answers.mean) * np.sign(scores[:, None] - scores)
     undecided = ~np.eye(state.items, dtype=bool)
-    for intercept, slope in zip(*separating_boundary(state.items, 1 - confidence, least_step(stop)), strict=True):
+    for intercept, slope in zip(*separating_boundary(state.items, 1 - confidence), strict=True):
         undecided &= variance > intercept + slope * lead
     return Standing(scores, covariance, undecided, confidence)

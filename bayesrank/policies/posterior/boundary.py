@@ -3,7 +3,7 @@
 Let a difference be estimated as d with variance v. Against the hypothesis that it is really -tolerance, the
 alternative that it is ``step`` higher has the log-likelihood ratio (step (d + tolerance) - step^2 / 2) / v.
 By Ville's inequality that ever reaches h with chance at most exp(-h). Each step gives one straight line in
-(d, v). The smallest is the triangular test, which ends however close the items are, and the larger ones end
+(d, v). The first gives a triangular test, which ends however close the items are, and the larger ones end
 sooner on wide gaps. The chance of error is shared out over the lines and over the pairs that can be wrong.
 """
 
@@ -15,9 +15,8 @@ import numpy as np
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import fisher_information, log_cdf
 
-import os
-_STEP_RATIO = float(os.environ.get("RATIO", 2.0))
-_FIRST = float(os.environ.get("FIRST", 1.0))
+_FIRST_STEP = math.sqrt(2)  # in tolerances: midway between a tie (1) and the gap that matters (2)
+_STEP_RATIO = 3.0
 _WIDEST_STEP = 4.0  # beyond this gap one item all but always wins, so wider steps end no sooner
 
 
@@ -28,12 +27,15 @@ class Boundary(NamedTuple):
     slopes: np.ndarray
 
 
-def _lines(least_step: float) -> tuple[np.ndarray, np.ndarray]:
-    """The steps, and each one's share of the chance of error."""
-    count = max(1, math.ceil(math.log(_WIDEST_STEP / least_step, _STEP_RATIO)))
-    order = np.arange(count)
-    shares = 1.0 / (order + 1.0) ** float(os.environ.get("POWER", 2.0))
-    return least_step * _STEP_RATIO**order, shares / shares.sum()
+def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """The steps, the most needed first, and each one's share of the chance of error."""
+    if tolerance > 0:
+        count = math.ceil((math.log(_WIDEST_STEP / _FIRST_STEP) - math.log(tolerance)) / math.log(_STEP_RATIO))
+        steps = np.exp(math.log(_FIRST_STEP * tolerance) + math.log(_STEP_RATIO) * np.arange(max(1, count)))
+    else:
+        steps = _STEP_RATIO ** np.array([-0.5, 0.5, -1.5, -2.5, -3.5, -4.5, -5.5])
+    shares = np.arange(1.0, len(steps) + 1) ** -2
+    return steps, shares / shares.sum()
 
 
 def _gaussian_tolerance(model: int, tolerance: float) -> float:
@@ -44,12 +46,10 @@ def _gaussian_tolerance(model: int, tolerance: float) -> float:
     return min(tolerance, math.sqrt(2 * divergence / fisher_information(model, 0.0)))
 
 
-def stopping_boundary(
-    model: int, items: int, top: int, error: float, tolerance: float, least_step: float
-) -> Boundary:
+def stopping_boundary(model: int, items: int, top: int, error: float, tolerance: float) -> Boundary:
     """Lines that, if every pair that counts has crossed one, leave at most the chance ``error`` of a fault."""
     tolerance = _gaussian_tolerance(model, tolerance)
-    steps, shares = _lines(max(_FIRST * tolerance, least_step))
+    steps, shares = _lines(tolerance)
     # A wrong choice puts one of the true top below one of the rest. In a full ranking, the pairs between one and
     # two tolerances apart form no triangle, so there are at most K^2 / 4 of them (Mantel).
     near = top * (items - top) if top else items**2 // 4
@@ -61,9 +61,9 @@ def stopping_boundary(
     return _boundary(steps, chances, tolerance)
 
 
-def separating_boundary(items: int, error: float, least_step: float) -> Boundary:
+def separating_boundary(items: int, error: float) -> Boundary:
     """Lines that tell no two equal items apart, and put no pair in the wrong order, but with chance ``error``."""
-    steps, shares = _lines(least_step)
+    steps, shares = _lines(0.0)
     return _boundary(steps, shares * error / (items * (items - 1)), 0.0)
 
 

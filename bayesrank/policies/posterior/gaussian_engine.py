@@ -19,6 +19,7 @@ from bayesrank.policies.posterior.goal import (
     OTHER_SELECTION,
     Goal,
     choose_top,
+    counts,
     draw_lots,
     goal_of,
 )
@@ -65,10 +66,6 @@ def evidence(model: int, items: int) -> Belief:
     return new_belief(model, TIES[1], np.full(items, _FLAT))
 
 
-def least_step(stop: ConfidenceStop | None) -> float:
-    return stop.tolerance if stop and stop.tolerance else 0.25
-
-
 def build(policy: Policy, items: int) -> Memory:
     if items > MOST_ITEMS:
         raise InputError(f"A policy with a posterior takes at most {MOST_ITEMS:,} items, not {items:,}.")
@@ -77,7 +74,7 @@ def build(policy: Policy, items: int) -> Memory:
     boundary = Boundary(np.zeros(0), np.zeros(0))
     if stop:
         boundary = stopping_boundary(
-            goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance, least_step(stop)
+            goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance
         )
     weigh_every = max(1, items // 12)
     fit_every = weigh_every * min(4, math.ceil(items / 3))
@@ -111,8 +108,8 @@ def _weigh(memory: Memory, tally: Tally) -> None:
         _, _, best, mean = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, True)
         # Other selection rules do not seek out the comparison that is worth most.
         memory.worth[0] = best if goal.selection == EXPECTED_LOSS else mean
-    if goal.selection != OTHER_SELECTION and (goal.confident or not goal.cost):
-        planning.weigh(plan, memory.belief, goal, goal.confident, memory.boundary, tally)
+    if goal.selection != OTHER_SELECTION and (goal.settling or not goal.cost):
+        planning.weigh(plan, memory.belief, goal, goal.settling, memory.boundary, tally)
 
 
 @lean_kernel
@@ -154,7 +151,7 @@ def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
     draw_lots(tally, plan.lots)
     i, j, worth, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, False)
     # Pairs that are all but level are worth settling only at the end, when other answers no longer move them.
-    if goal.selection == EXPECTED_LOSS and not goal.confident and worth * plan.scale[0] < goal.cost:
+    if goal.selection == EXPECTED_LOSS and not goal.settling and worth * plan.scale[0] < goal.cost:
         i, j, _, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, True)
     return i, j
 
@@ -168,7 +165,7 @@ def is_settled(memory: Memory, tally: Tally) -> bool:
     choose_top(tally, memory.goal.top, mean, memory.chosen)
     for i in range(len(mean)):
         for j in range(i):
-            if planning.counts(memory.goal, memory.chosen, i, j) and not (
+            if counts(memory.goal, memory.chosen, i, j) and not (
                 contrast(memory.belief.covariance, i, j) <= settling_variance(memory.boundary, mean[i] - mean[j])
             ):
                 return False

@@ -6,12 +6,14 @@ import numpy as np
 
 from bayesrank.arguments import model_code
 from bayesrank.core.jit import lean_kernel
+from bayesrank.core.links import fisher_information
 from bayesrank.core.streams import subkey, uniform
 from bayesrank.errors import InputError
 from bayesrank.policies.bayes import ConfidenceStop, CostStop, ExpectedLoss, InformationGain, require_an_end
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget
-from bayesrank.policies.tally import ASKED, ENGINE, KEY, Tally
+from bayesrank.policies.tally import ASKED, COMPARISONS, ENGINE, KEY, Tally
+from bayesrank.priors import Support
 
 OTHER_SELECTION, EXPECTED_LOSS, INFORMATION_GAIN = range(3)
 _LOT_SIZE = 1e-4  # far above rounding, and far below any difference in worth that matters
@@ -25,20 +27,28 @@ class Goal(NamedTuple):
     top: int
     cost: float
     budget: int
+    gap: float  # that the prior keeps between items
+    gap_information: float  # see ``lookahead.break_even``
     confident: bool
+    settling: bool  # whether selection aims at the confidence stop, which it does if that is sure to come
 
 
 def goal_of(policy: Policy, items: int) -> Goal:
     require_an_end(policy)
     selection = {ExpectedLoss: EXPECTED_LOSS, InformationGain: INFORMATION_GAIN}.get(type(policy.selection))
-    cost, budget = policy.rule(CostStop), policy.rule(Budget)
+    cost, budget, stop = policy.rule(CostStop), policy.rule(Budget), policy.rule(ConfidenceStop)
+    model = model_code(policy.model)
+    gap = policy.prior.gap if isinstance(policy.prior, Support) and not stop else 0.0
     return Goal(
-        model=model_code(policy.model),
+        model=model,
         selection=selection or OTHER_SELECTION,
         top=_top(policy, items),
         cost=cost.cost if cost else 0.0,
         budget=budget.comparisons if budget else 0,
-        confident=policy.rule(ConfidenceStop) is not None,
+        gap=gap,
+        gap_information=4 * gap**2 * fisher_information(model, gap),
+        confident=stop is not None,
+        settling=stop is not None and stop.tolerance > 0,
     )
 
 
@@ -53,6 +63,24 @@ def _top(policy: Policy, items: int) -> int:
     if top >= items:
         raise InputError(f"top must be less than the number of items, {items}, not {top}.")
     return top
+
+
+@lean_kernel
+def counts(goal: Goal, chosen: np.ndarray, i: int, j: int) -> bool:
+    """Whether the order of two items matters."""
+    return goal.top == 0 or chosen[i] != chosen[j]
+
+
+@lean_kernel
+def focus(goal: Goal, tally: Tally) -> float:
+    """The factor of z^2 in a pair's weight: as the budget runs out, only the closest pairs can still flip.
+
+    A pair that will keep the share r of its variance has the factor 1 / (1 - r). Close pairs draw most of the
+    remaining comparisons, so r is far below the share of the budget that is spent. Its eighth power fits.
+    """
+    if goal.budget == 0 or goal.cost:
+        return 1.0
+    return 1.0 / max(1.0 - min(tally.counters[COMPARISONS] / goal.budget, 1.0) ** 8, 1e-3)
 
 
 @lean_kernel

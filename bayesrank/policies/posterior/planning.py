@@ -18,11 +18,12 @@ from bayesrank.policies.posterior import dense
 from bayesrank.policies.posterior.belief import Belief
 from bayesrank.policies.posterior.boundary import Boundary, settling_variance
 from bayesrank.policies.posterior.dense import contrast
-from bayesrank.policies.posterior.goal import EXPECTED_LOSS, INFORMATION_GAIN, Goal, choose_top
-from bayesrank.policies.posterior.lookahead import PASSIVE_RATE, break_even
-from bayesrank.policies.tally import COMPARISONS, Tally
+from bayesrank.policies.posterior.goal import EXPECTED_LOSS, INFORMATION_GAIN, Goal, choose_top, counts, focus
+from bayesrank.policies.posterior.lookahead import PASSIVE_RATE, allow_for_gap, break_even
+from bayesrank.policies.tally import Tally
 
 _NEGLIGIBLE = 30.0  # exp(-30) of the largest weight
+_URGENCY = 8.0  # how much the pairs furthest from their boundary come first; 4 and 16 do as well
 
 
 class Plan(NamedTuple):
@@ -36,10 +37,6 @@ class Plan(NamedTuple):
     formed: np.ndarray  # one flag: whether these three are up to date
     lots: np.ndarray
     work: np.ndarray
-    tune: np.ndarray
-
-
-TUNE = np.array([0.0, 1.0, 1.0, 1.0, 1.0, 2.0, 0, 0, 0, 0])
 
 
 def new_plan(items: int) -> Plan:
@@ -55,24 +52,21 @@ def new_plan(items: int) -> Plan:
         formed=np.zeros(1, bool),
         lots=np.ones(items),
         work=np.zeros((2, items)),
-        tune=TUNE,
     )
 
 
 @lean_kernel
-def counts(goal: Goal, chosen: np.ndarray, i: int, j: int) -> bool:
-    """Whether the order of two items matters."""
-    return goal.top == 0 or chosen[i] != chosen[j]
-
-
-@lean_kernel
 def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally) -> None:
-    """Renew each pair's information and weight."""
-    items, weights, tune = len(belief.mean), plan.laplacian, plan.tune
+    """Renew each pair's information and weight.
+
+    For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean in
+    standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision needed
+    that the pair has, and settled pairs all but drop out.
+    """
+    items, weights, sharpness = len(belief.mean), plan.laplacian, 0.5 * focus(goal, tally)
     choose_top(tally, goal.top, belief.mean, plan.chosen)
-    blur = (math.pi / 8 if goal.model == BTL else 1.0) * tune[3]
-    spent = tally.counters[COMPARISONS] / goal.budget if goal.budget and not goal.cost else 0.0
-    focus = tune[2] / (1.0 - tune[0] * min(spent, 1.0) ** tune[1])
+    # Averaged over a normal difference, F is F again, stretched (for the logistic, very nearly).
+    blur = math.pi / 8 if goal.model == BTL else 1.0
     least = np.inf
     for i in range(items):
         for j in range(i):
@@ -81,10 +75,13 @@ def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boun
             if not counts(goal, plan.chosen, i, j):
                 weights[i, j] = np.inf
             elif settling:
-                ratio = settling_variance(boundary, difference) / variance
-                weights[i, j] = tune[5] * ratio + tune[6] * min(ratio, 100.0) ** tune[7]
+                progress = settling_variance(boundary, difference) / variance
+                weights[i, j] = _URGENCY * (progress if progress < 1.0 else progress + 1.0)
+            elif goal.gap:
+                z, speed = allow_for_gap(difference / math.sqrt(variance), goal.gap / math.sqrt(variance))
+                weights[i, j] = sharpness * z * z - math.log(speed)
             else:
-                weights[i, j] = 0.5 * focus * difference**2 / variance
+                weights[i, j] = sharpness * difference**2 / variance
             least = min(least, weights[i, j])
     plan.scale[0] = PASSIVE_RATE * math.exp(-least)
     for i in range(items):
@@ -92,7 +89,7 @@ def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boun
         for j in range(i):
             excess, weight = weights[i, j] - least, 0.0
             if excess < _NEGLIGIBLE:
-                weight = math.exp(-excess) / contrast(belief.covariance, i, j) ** tune[4]
+                weight = math.exp(-excess) / contrast(belief.covariance, i, j)
             weights[i, j] = weights[j, i] = -weight
             weights[i, i] += weight
             weights[j, j] += weight
@@ -159,9 +156,11 @@ def best_pair(
             if look_ahead:
                 worth *= plan.scale[0]
                 if counts(goal, plan.chosen, i, j):
-                    z, stride = (belief.mean[i] - belief.mean[j]) / math.sqrt(variance), gain * variance
-                    passive = -plan.scale[0] * plan.laplacian[i, j] * variance
-                    worth += stride * (break_even(prices, z, stride) - passive)
+                    error = math.sqrt(variance)
+                    z, speed = allow_for_gap((belief.mean[i] - belief.mean[j]) / error, goal.gap / error)
+                    stride = gain * variance * speed
+                    worth += stride * break_even(prices, z, stride, goal.gap_information)
+                    worth += gain * plan.scale[0] * plan.laplacian[i, j] * variance**2  # its passive share
             total += worth
             if worth * plan.lots[i] * plan.lots[j] > best * plan.lots[first] * plan.lots[second]:
                 first, second, best = i, j, worth
