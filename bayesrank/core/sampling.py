@@ -13,7 +13,7 @@ from bayesrank.core.streams import TRUTH, normal, run_key, subkey, uniform
 
 
 @lean_kernel
-def _push_apart(free: np.ndarray, gap: float, theta: np.ndarray) -> float:
+def push_apart(free: np.ndarray, gap: float, theta: np.ndarray) -> float:
     """Write the pushed scores to theta and return their squared norm."""
     square = 0.0
     for i in range(1, len(free)):
@@ -43,7 +43,7 @@ def fill_from_box(
                 free[i] = -uniform(key, 2 * i + 1) * (radius - below * gap)
             else:
                 free[i] = uniform(key, 2 * i + 1) * (radius - (others - below) * gap)
-        _push_apart(free, gap, out[row])
+        push_apart(free, gap, out[row])
 
 
 @lean_kernel
@@ -63,7 +63,7 @@ def fill_from_ball(
             stretch = reach * uniform(key, 0) ** (1.0 / others) / math.sqrt(square)
             for i in range(1, others + 1):
                 free[i] *= stretch
-            if _push_apart(free, gap, out[row]) <= radius * radius:
+            if push_apart(free, gap, out[row]) <= radius * radius:
                 break
             attempt += 1
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import log_cdf_terms
-from bayesrank.core.sampling import _push_apart as push_apart
+from bayesrank.core.sampling import push_apart
 from bayesrank.policies.posterior.dense import vector_kernel
 from bayesrank.priors import Support
 
