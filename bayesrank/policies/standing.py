@@ -56,7 +56,7 @@ def standing(state: State) -> Standing:
     stop = state.policy.rule(ConfidenceStop)
     confidence = stop.confidence if stop else _DEFAULT_CONFIDENCE
     answers = evidence(model_code(state.policy.model), state.items)
-    fit(answers, state.tally.wins)
+    fit(answers, state.tally.wins, True)
     spread = np.diag(answers.covariance)
     variance = spread + spread[:, None] - 2 * answers.covariance
     lead = (answers.mean[:, None] - answers.mean) * np.sign(scores[:, None] - scores)

@@ -2,8 +2,8 @@
 
 Laplace's method would expand about the mode. But where one item always wins, the mode lies so far out that the
 likelihood is flat there, and twenty wins of twenty would seem to prove nothing. So the centre is the mode
-after a few imaginary ties for each item, as in Agresti and Coull's interval. The expansion itself is of the
-real answers alone, so the ties leave no bias of first order in the mean.
+after a few imaginary ties, shared out over the pairs by their leverage as in Firth's correction. The expansion
+itself is of the real answers alone, so the ties leave no bias of first order in the mean.
 """
 
 from typing import NamedTuple
@@ -12,15 +12,17 @@ import numpy as np
 
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import pair_loss
-from bayesrank.policies.posterior.dense import dot, invert, row_difference, subtract_outer
+from bayesrank.policies.posterior.dense import contrast, dot, invert, row_difference, subtract_outer
 
 _NEWTON_STEPS = 100
+_MOST_ROUNDS = 12
+_SETTLED = 0.1
 _CLOSE_ENOUGH = 0.02  # the mean is one more Newton step from the centre, so its error is about the square
 
 
 class Belief(NamedTuple):
     model: int
-    ties: float  # imaginary wins, and as many losses, that each item spreads over its comparisons
+    ties: float  # imaginary wins, and as many losses, on a pair of leverage 1
     precision: np.ndarray  # of the prior, whose mean is zero
     centre: np.ndarray
     mean: np.ndarray
@@ -48,20 +50,13 @@ def new_belief(model: int, ties: float, precision: np.ndarray) -> Belief:
 
 @lean_kernel
 def _list_pairs(belief: Belief, wins: np.ndarray) -> int:
-    ends, terms, totals = belief.ends, belief.terms, belief.work[0]
-    pairs = 0
+    ends, terms, pairs = belief.ends, belief.terms, 0
     for i in range(len(wins)):
-        totals[i] = 0.0
         for j in range(i):
-            count = wins[i, j] + wins[j, i]
-            if count > 0.0:
+            if wins[i, j] + wins[j, i] > 0.0:
                 ends[pairs, 0], ends[pairs, 1] = i, j
-                terms[pairs, 0], terms[pairs, 1], terms[pairs, 2] = wins[i, j], wins[j, i], count
-                totals[i] += count
-                totals[j] += count
+                terms[pairs, 0], terms[pairs, 1] = wins[i, j], wins[j, i]
                 pairs += 1
-    for pair in range(pairs):
-        terms[pair, 2] *= belief.ties * (1.0 / totals[ends[pair, 0]] + 1.0 / totals[ends[pair, 1]])
     return pairs
 
 
@@ -119,19 +114,12 @@ def _newton_step(belief: Belief, pairs: int, accuracy: float) -> None:
 
 
 @lean_kernel
-def forget(belief: Belief) -> None:
-    for i in range(len(belief.centre)):
-        belief.centre[i] = 0.0
-
-
-@lean_kernel
-def fit_mean(belief: Belief, wins: np.ndarray) -> int:
-    """Move the centre on from where it is, set the mean, and return the number of pairs with answers."""
+def _move_centre(belief: Belief, pairs: int, with_ties: float) -> float:
+    """Find the mode by Newton's method, expand the real answers there, and return the longest step taken."""
     centre, step = belief.centre, belief.work[2]
-    pairs = _list_pairs(belief, wins)
-    lowest = np.inf
+    lowest, moved = np.inf, 0.0
     for _ in range(_NEWTON_STEPS):
-        loss = _expand(belief, pairs, 1.0)
+        loss = _expand(belief, pairs, with_ties)
         overshot = loss > lowest
         if not overshot:
             lowest = loss
@@ -141,20 +129,23 @@ def fit_mean(belief: Belief, wins: np.ndarray) -> int:
             step[i] *= 0.5 if overshot else 1.0
             centre[i] += -step[i] if overshot else step[i]
             longest = max(longest, abs(step[i]))
+        moved = max(moved, longest)
         if longest < _CLOSE_ENOUGH:
             break
     _expand(belief, pairs, 0.0)
-    _newton_step(belief, pairs, 1e-7)
-    for i in range(len(centre)):
-        belief.mean[i] = centre[i] + step[i]
-    return pairs
+    return moved
 
 
 @lean_kernel
-def fit(belief: Belief, wins: np.ndarray) -> None:
-    """Set the mean and the covariance from the counts."""
-    pairs = fit_mean(belief, wins)
-    hessian, diagonal, items = belief.covariance, belief.work[1], len(wins)
+def _set_mean(belief: Belief, pairs: int) -> None:
+    _newton_step(belief, pairs, 1e-7)
+    for i in range(len(belief.mean)):
+        belief.mean[i] = belief.centre[i] + belief.work[2, i]
+
+
+@lean_kernel
+def _set_covariance(belief: Belief, pairs: int) -> None:
+    hessian, diagonal, items = belief.covariance, belief.work[1], len(belief.mean)
     # Under a prior that treats items alike, pinning the scores' sum changes no difference and saves digits.
     pin = 1.0 / items if belief.precision[0] == belief.precision[1] else 0.0
     for i in range(items):
@@ -164,6 +155,48 @@ def fit(belief: Belief, wins: np.ndarray) -> None:
     for pair in range(pairs):
         hessian[belief.ends[pair, 0], belief.ends[pair, 1]] -= belief.terms[pair, 3]
     invert(hessian, belief.work[5])
+
+
+@lean_kernel
+def _begin(belief: Belief, wins: np.ndarray) -> int:
+    for i in range(len(belief.centre)):
+        belief.centre[i] = 0.0
+    return _list_pairs(belief, wins)
+
+
+@lean_kernel
+def find_mode(belief: Belief, wins: np.ndarray) -> int:
+    """Set the mean to the plain mode, with no ties and no K^3 work. Return the number of pairs with answers."""
+    pairs = _begin(belief, wins)
+    _move_centre(belief, pairs, 0.0)
+    _set_mean(belief, pairs)
+    return pairs
+
+
+def laplace(belief: Belief, wins: np.ndarray) -> None:
+    """Set the mean and the covariance by Laplace's method."""
+    _set_covariance(belief, find_mode(belief, wins))
+
+
+@lean_kernel
+def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> None:
+    """Set the mean and the covariance, from the counts alone or from a belief that has taken them all in.
+
+    Leverages and the centre depend on each other. A running belief needs only one round of the two.
+    """
+    pairs = _begin(belief, wins) if afresh else _list_pairs(belief, wins)
+    _expand(belief, pairs, 0.0)
+    if afresh:
+        _set_covariance(belief, pairs)
+    for _ in range((_MOST_ROUNDS if afresh else 1) if pairs else 0):
+        for pair in range(pairs):
+            variance = contrast(belief.covariance, belief.ends[pair, 0], belief.ends[pair, 1])
+            belief.terms[pair, 2] = belief.ties * min(1.0, belief.terms[pair, 3] * variance)
+        moved = _move_centre(belief, pairs, 1.0)
+        _set_covariance(belief, pairs)
+        if moved < _SETTLED:
+            break
+    _set_mean(belief, pairs)
 
 
 @lean_kernel

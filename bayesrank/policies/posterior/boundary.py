@@ -13,11 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.core.jit import lean_kernel
-from bayesrank.core.links import fisher_information, log_cdf
+from bayesrank.core.links import fisher_information
 
 _FIRST_STEP = math.sqrt(2)  # in tolerances: midway between a tie (1) and the gap that matters (2)
 _STEP_RATIO = 3.0
-_WIDEST_STEP = 4.0  # beyond this gap one item all but always wins, so wider steps end no sooner
+# In standard errors of one comparison. A wider tolerance would end a run on so few answers that they are far from
+# Gaussian, so the stop keeps to this stricter one.
+_WIDEST_TOLERANCE = 0.8
+_WIDEST_STEP = 10.0  # beyond this gap one item all but always wins, so wider steps end no sooner
 
 
 class Boundary(NamedTuple):
@@ -38,17 +41,9 @@ def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     return steps, shares / shares.sum()
 
 
-def _gaussian_tolerance(model: int, tolerance: float) -> float:
-    """The gap that is as hard to tell from a tie in the Gaussian model as ``tolerance`` really is, if less."""
-    if tolerance < 1e-3:
-        return tolerance
-    divergence = -math.log(2) - 0.5 * (log_cdf(model, tolerance) + log_cdf(model, -tolerance))
-    return min(tolerance, math.sqrt(2 * divergence / fisher_information(model, 0.0)))
-
-
 def stopping_boundary(model: int, items: int, top: int, error: float, tolerance: float) -> Boundary:
     """Lines that, if every pair that counts has crossed one, leave at most the chance ``error`` of a fault."""
-    tolerance = _gaussian_tolerance(model, tolerance)
+    tolerance = min(tolerance, _WIDEST_TOLERANCE / math.sqrt(fisher_information(model, 0.0)))
     steps, shares = _lines(tolerance)
     # A wrong choice puts one of the true top below one of the rest. In a full ranking, the pairs between one and
     # two tolerances apart form no triangle, so there are at most K^2 / 4 of them (Mantel).

@@ -31,7 +31,7 @@ from bayesrank.priors import Normal, Prior
 MOST_ITEMS = 2000
 _FLAT = 1e-5  # a prior precision that only keeps items with no comparisons finite
 _PINNED = 1e6
-TIES = [0.5, 1.0]
+_TIES = 2.0  # wins and losses added to a lone pair, as by Agresti and Coull
 
 
 class Memory(NamedTuple):
@@ -63,7 +63,7 @@ def prior_precision(prior: Prior, items: int) -> np.ndarray:
 
 def evidence(model: int, items: int) -> Belief:
     """A belief that rests on the answers alone."""
-    return new_belief(model, TIES[1], np.full(items, _FLAT))
+    return new_belief(model, _TIES, np.full(items, _FLAT))
 
 
 def build(policy: Policy, items: int) -> Memory:
@@ -80,8 +80,8 @@ def build(policy: Policy, items: int) -> Memory:
     fit_every = weigh_every * min(4, math.ceil(items / 3))
     return Memory(
         goal,
-        evidence(goal.model, items) if stop else new_belief(goal.model, TIES[0], precision),
-        new_belief(goal.model, TIES[0], precision),
+        evidence(goal.model, items) if stop else new_belief(goal.model, _TIES, precision),
+        new_belief(goal.model, _TIES, precision),
         planning.new_plan(items),
         boundary,
         prices=break_even_prices() if goal.cost else np.zeros(0),
@@ -116,8 +116,7 @@ def _weigh(memory: Memory, tally: Tally) -> None:
 def restart(memory: Memory, tally: Tally) -> None:
     memory.steps[0] = 0
     if _plans(memory.goal) or memory.goal.confident:
-        beliefs.forget(memory.belief)
-        beliefs.fit(memory.belief, tally.wins)
+        beliefs.fit(memory.belief, tally.wins, True)
         _weigh(memory, tally)
 
 
@@ -127,14 +126,13 @@ def absorb(memory: Memory, tally: Tally, i: int, j: int, wins: float, losses: fl
     if not (_plans(memory.goal) or memory.goal.confident):
         return
     memory.steps[0] += 1
+    precision = beliefs.update(memory.belief, i, j, wins, losses)
     if memory.steps[0] % memory.fit_every == 0:
-        beliefs.fit(memory.belief, tally.wins)
-    else:
-        precision = beliefs.update(memory.belief, i, j, wins, losses)
-        if memory.steps[0] % memory.weigh_every and memory.plan.formed[0]:
-            planning.add_precision(memory.plan, memory.goal, i, j, precision)
+        beliefs.fit(memory.belief, tally.wins, False)
     if memory.steps[0] % memory.weigh_every == 0:
         _weigh(memory, tally)
+    elif memory.plan.formed[0]:
+        planning.add_precision(memory.plan, memory.goal, i, j, precision)
 
 
 @lean_kernel
@@ -184,8 +182,7 @@ def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
     belief = memory.belief
     if not is_settled(memory, tally):
         belief = memory.posterior
-        beliefs.forget(belief)
-        beliefs.fit_mean(belief, tally.wins)
+        beliefs.find_mode(belief, tally.wins)
     for item in range(len(scores)):
         scores[item] = belief.mean[item]
 
@@ -195,6 +192,5 @@ def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
     belief = memory.belief
     if not is_settled(memory, tally):
         belief = memory.posterior
-        beliefs.forget(belief)
-        beliefs.fit(belief, tally.wins)
+        beliefs.laplace(belief, tally.wins)
     return belief.mean.copy(), belief.covariance.copy()
