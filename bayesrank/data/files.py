@@ -245,7 +245,10 @@ def _workbook(path: Path, sheet: str | None, is_header: HeaderTest | None) -> Ta
                     f"{path.name} has no sheet {sheet!r}. Name one of {listing(book.sheet_names)}."
                 )
             names = book.sheet_names if sheet is None else [sheet]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise InputError(f"{path.name} is not a workbook ({error}). Save it again as xlsx or CSV.") from None
     heads = {

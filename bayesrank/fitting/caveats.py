@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesrank.data.comparisons import Comparisons
+from bayesrank.fitting.clusters import FEWEST_CLUSTERS
 from bayesrank.fitting.estimate import ORDER_PRIOR_SCALE, Estimate
 from bayesrank.fitting.existence import Existence
-from bayesrank.fitting.uncertainty import FEWEST_CLUSTERS, Uncertainty
+from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.results import counted, listing
 
 _ENOUGH_CLUSTERS = 20

@@ -62,7 +62,9 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
     assert curvature.give is not None
     beyond_scores = pairs.order - differences(pairs, curvature.give)
     score = at_fit.pull(pairs.wins, pairs.losses) @ beyond_scores
-    p_value = float(chdtrc(1, score**2 / curvature.left_over))
+    # With few comparisons an item, the fitted chances are too extreme and understate the variance.
+    spare = max(1 - (pairs.items - graph.groups) / rows.weight.sum(), 0)
+    p_value = float(chdtrc(1, spare * score**2 / curvature.left_over))
     share = np.average(rows.share, weights=rows.weight * rows.ordered)
     column = rows.columns.get("left", "left")
     side = "left side" if column.casefold() == "left" else f"left side ({column})"
@@ -74,10 +76,13 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
 
 
 def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, str]:
-    """Pearson's test on the pairs that met often enough, each with the freedom that the fit leaves it."""
+    """Pearson's test as Farrington (1996) corrects it for small counts, on pairs that met often enough."""
     pairs = fit.pairs
     count = pairs.wins + pairs.losses
-    repeated = np.flatnonzero(count > 4 * _LEAST_VARIANCE)
+    testable = count > 4 * _LEAST_VARIANCE
+    if fit.component is not None:
+        testable &= fit.component[pairs.first] == fit.component[pairs.second]
+    repeated = np.flatnonzero(testable)
     gaps = differences(pairs, fit.theta)[repeated]
     at_fit = chances(fit.objective.model, gaps)
     spread = np.exp(at_fit.log_win + at_fit.log_loss)
@@ -99,12 +104,12 @@ def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, s
             * (degree[first] + degree[second] - 2 * weights)
             / np.maximum(degree[first] * degree[second] - weights**2, 1e-300)
         )
-    freedom = (1 - leverage).sum()
-    if freedom < 0.5:
+    freedom = (1 - leverage) @ (1 - 1 / count)
+    if freedom < 0.25:
         return None, ""
-    terms = (pairs.wins[used] - count * chance) ** 2 / (count * spread)
-    inflation = max(1.0, np.mean(1 + (1 - 6 * spread) / (2 * count * spread)))
-    p_value = float(chdtrc(max(freedom, 1) / inflation, terms.sum() / inflation))
+    surplus = pairs.wins[used] - count * chance
+    terms = surplus * (surplus - 1 + 2 * chance) / (count * spread) - 1 / count
+    p_value = float(chdtrc(max(freedom, 1), max(terms.sum(), 0)))
     worst = terms.argmax()
     one, two = (listing([fit.comparisons.items[ends[worst]]]) for ends in (first, second))
     return p_value, (

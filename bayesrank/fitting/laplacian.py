@@ -2,9 +2,11 @@
 
 Every solver minimises x'(L + D)x / 2 - b'x over the x that sum to zero in each group of items that met,
 for each column b. Few items, or a long thin graph, take elimination. A well-mixed graph, on which that
-would fill in, takes conjugate gradients, which need few steps there.
+would fill in, takes conjugate gradients, which need few steps there. Any other, such as a
+tree or a grid, takes them under the guidance of an approximate elimination.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,8 +17,7 @@ from bayesrank.errors import ConvergenceError
 from bayesrank.fitting import elimination
 
 _FEW_ITEMS = 120
-_STEPS_BEFORE_SEEKING_BAND = 25
-_STEPS_BEFORE_FULL_BAND, _MOST_ITEMS_IN_FULL_BAND = 500, 3000
+_STEPS_BEFORE_SEEKING_BAND, _STEPS_BEFORE_GUIDING, _MOST_STEPS = 25, 60, 2000
 _BAND_WORK_PER_PAIR = 2000
 
 
@@ -36,6 +37,7 @@ class Graph:
         self.pairs, self.group, self.groups = pairs, group, groups
         self.ones = np.ones(pairs.items)
         self.band: Band | None = None
+        self.needs_guide = False
         if pairs.items <= _FEW_ITEMS:
             self.take_full_band()
 
@@ -44,8 +46,9 @@ class Graph:
             order = np.arange(self.pairs.items)
             self.band = Band(order, order, self.group, len(order))
 
-    def seek_band(self) -> None:
+    def seek_band(self) -> bool:
         self.band = self.band or self._narrow_band
+        return self.band is not None
 
     @cached_property
     def _narrow_band(self) -> Band | None:
@@ -116,7 +119,7 @@ class Banded:
 
 
 class Iterative:
-    """Conjugate gradients, scaled by the diagonal. Where they are slow it hands over to elimination."""
+    """Conjugate gradients. Where scaling by the diagonal proves too slow, the graph remembers it."""
 
     def __init__(self, graph: Graph, weights: np.ndarray, diagonal: np.ndarray, tolerance: float) -> None:
         self.graph, self.weights, self.diagonal, self.tolerance = graph, weights, diagonal, tolerance
@@ -131,32 +134,59 @@ class Iterative:
         return np.column_stack([self._solve_one(column) for column in columns.T])
 
     def _solve_one(self, column: np.ndarray) -> np.ndarray:
-        graph, scale = self.graph, self.scale
+        graph = self.graph
+        if graph.band is None and not graph.needs_guide:
+            if (x := self._iterate(column, self._scaled, _STEPS_BEFORE_GUIDING)) is not None:
+                return x
+            graph.needs_guide = True
+        if graph.band is not None:
+            return self._banded.solve(column[:, None])[:, 0]
+        if (x := self._iterate(column, self._guided, _MOST_STEPS)) is not None:
+            return x
+        raise ConvergenceError(
+            "The comparison graph is too unevenly weighted to solve. Even out the weights, or give a prior."
+        )
+
+    def _iterate(
+        self, column: np.ndarray, guess: Callable[[np.ndarray], np.ndarray], steps: int
+    ) -> np.ndarray | None:
+        graph = self.graph
         residual = graph.levelled(column.copy(), graph.ones)
         x, direction = np.zeros((2, len(column)))
         size = goal = 1.0
-        for step in range(10 * len(x) + 1000):
-            if step == _STEPS_BEFORE_SEEKING_BAND:
-                graph.seek_band()
-            if step == _STEPS_BEFORE_FULL_BAND and len(x) <= _MOST_ITEMS_IN_FULL_BAND:
-                graph.take_full_band()
-            if graph.band is not None:
-                return self._banded.solve(column[:, None])[:, 0]
-            scaled = graph.levelled(scale * residual, scale)
-            residual = scaled / scale  # without the part that the constraint absorbs
-            before, size = size, residual @ scaled
+        for step in range(steps):
+            if step == _STEPS_BEFORE_SEEKING_BAND and not graph.needs_guide and graph.seek_band():
+                break
+            guessed = guess(residual)
+            before, size = size, residual @ guessed
             goal = goal if step else size * self.tolerance**2
             if size <= goal:
                 return x
-            direction = scaled + size / before * direction
+            direction = guessed + size / before * direction
             image = self.diagonal * direction
             elimination.add_product(graph.pairs.first, graph.pairs.second, self.weights, direction, image)
             length = size / (direction @ image)
             x += length * direction
             residual -= length * image
-        raise ConvergenceError(
-            "The comparison graph is too unevenly weighted to solve. Even out the weights, or give a prior."
-        )
+        return None
+
+    # Each guesses the solution for a residual, and drops the residual's part that the constraint absorbs.
+
+    def _scaled(self, residual: np.ndarray) -> np.ndarray:
+        guessed = self.graph.levelled(self.scale * residual, self.scale)
+        np.divide(guessed, self.scale, out=residual)
+        return guessed
+
+    def _guided(self, residual: np.ndarray) -> np.ndarray:
+        solve, slack = self._guide
+        return self.graph.levelled(solve(self.graph.levelled(residual, self.graph.ones)), slack)
+
+    @cached_property
+    def _guide(self) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+        from bayesrank.fitting.sparsified import Sparsified
+
+        solve = Sparsified(self.graph.pairs, self.weights, self.diagonal).solve
+        return solve, solve(self.graph.ones) if self.diagonal[0] else self.graph.ones
 
 
 Solver = Banded | Iterative

@@ -19,6 +19,7 @@ from bayesrank.fitting.laplacian import Graph
 _MOST_STEPS = 300
 _SETTLED = 1e-6  # the error after a Newton step this small is about its square
 _LONGEST_STEP = 4.0
+_FLATTEST = 1e-100  # keeps a pair that is far apart from dropping out of the graph
 _SAFE_STEP = 0.1  # over so short a step the curvature hardly changes
 
 
@@ -65,17 +66,21 @@ def differences(pairs: Pairs, theta: np.ndarray) -> np.ndarray:
 def maximise(objective: Objective) -> np.ndarray:
     graph, precision = objective.graph, objective.precision
     theta, gradient = np.zeros(len(precision)), np.empty(len(precision))
-    curvature, size = np.empty(len(graph.pairs.wins)), 1.0
+    curvature, size, length = np.empty(len(graph.pairs.wins)), 1.0, 1.0
     objective.derivatives(theta, gradient, curvature)
     for _ in range(_MOST_STEPS):
         tolerance = max(min(size / 10, 0.01), 1e-6)
-        step = Curvature(graph, curvature, precision, tolerance).solve(gradient[:, None]).ravel()
+        # Where a step was cut short, rein in the items that caused it, so that the others can move on.
+        damped = length < 1 and size > _LONGEST_STEP
+        diagonal = precision + np.abs(gradient) / _LONGEST_STEP + _FLATTEST if damped else precision
+        step = Curvature(graph, curvature, diagonal, tolerance).solve(gradient[:, None]).ravel()
         size = _largest(step)
-        if size < _SETTLED and (graph.band is not None or tolerance < 1e-3):
+        if size < _SETTLED and not damped and (graph.band is not None or tolerance < 1e-3):
             return theta - step
         if size == np.inf:
             break
-        theta = theta - _descend(objective, theta, -step, size, gradient, curvature) * step
+        length = _descend(objective, theta, -step, size, gradient, curvature)
+        theta = theta - length * step
     raise ConvergenceError(
         f"The fit did not converge in {_MOST_STEPS} steps. Even out extreme weights, or give a prior."
     )
@@ -192,7 +197,8 @@ def _derivatives(
             gradient[item] += total
             item, total = first[pair], 0.0
         gap = theta[item] - theta[second[pair]] + effect * order[pair]
-        _, slope, curvature[pair] = pair_loss(model, gap, wins[pair], losses[pair])
+        _, slope, bend = pair_loss(model, gap, wins[pair], losses[pair])
+        curvature[pair] = max(bend, _FLATTEST)
         total += slope
         gradient[second[pair]] -= slope
         effect_slope += slope * order[pair]
@@ -223,8 +229,7 @@ def _information(
     effect = theta[items] if len(theta) > items else 0.0
     for pair in range(len(first)):
         gap = theta[first[pair]] - theta[second[pair]] + effect * order[pair]
-        # The floor keeps a pair that is far apart from dropping out of the graph.
-        out[pair] = (wins[pair] + losses[pair]) * max(fisher_information(model, gap), 1e-100)
+        out[pair] = (wins[pair] + losses[pair]) * max(fisher_information(model, gap), _FLATTEST)
 
 
 class Chances(NamedTuple):

@@ -6,31 +6,26 @@ Scores are centred within their group, so nothing depends on a reference item.
 import math
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayesrank.data.table import Labels
 from bayesrank.errors import InputError
+from bayesrank.fitting.clusters import gradient_root, thin_items
+from bayesrank.fitting.draws import Variances, clustered_variances, model_variances
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.laplacian import Banded, Iterative, dense_inverse
-from bayesrank.fitting.likelihood import Curvature, chances, information
+from bayesrank.fitting.likelihood import Curvature, information
 
 MOST_ITEMS_IN_MATRIX = 8000
 ITEMS_ALWAYS_EXACT = 1000
-FEWEST_CLUSTERS = 5
+
 _ITEMS_EXACT_IF_NEEDED = 3000
 _AIMED_ERROR = 0.01
-_BATCH, _MOST_DRAWS = 4, 256
+_DRAWS = 32, 256
+_BATCH, _FEW_COLUMNS, _PAIRS_PER_ITEM_IN_BAND = 8, 64, 20
 _DRAWS_TIMES_PAIRS = 5e7
-
-
-class Variances(NamedTuple):
-    """``error`` is the typical relative error of the standard errors, from so many ``draws``; 0 if exact."""
-
-    values: np.ndarray
-    error: float = 0.0
-    draws: int = 0
 
 
 class Uncertainty:
@@ -98,20 +93,39 @@ class Uncertainty:
     @cached_property
     def variances(self) -> Variances:
         """Of each score: exact where that is cheap or asked for, and otherwise from random draws."""
-        if self.graph.band is not None and self.clusters is None:
-            solver = self.curvature.scores
-            if not isinstance(solver, Banded):
-                solver = Banded(self.graph, self.weights, self.precision[: self.items])
-            return Variances(self._with_order_effect(np.maximum(solver.variances(), 0)))
-        if not self.has_matrix:
-            if self.exact or 0 < self.cluster_count <= self._root.shape[1] <= _MOST_DRAWS // 4:
+        if not self.has_matrix and len(self.weights) < _PAIRS_PER_ITEM_IN_BAND * self.items:
+            self.graph.seek_band()
+        if not self._is_banded and not self.has_matrix:
+            if self.exact or (self.clusters is not None and self._root.shape[1] <= _FEW_COLUMNS):
                 return Variances(self._by_columns())
-            sampled = self._sampled()
-            if sampled is not None:
+            if (sampled := self._sampled()) is not None:
                 return sampled
-            if self.graph.band is not None and self.clusters is None:
-                return self.variances
-        return Variances(np.maximum(self.covariance.diagonal()[: self.items], 0))
+        if not self._is_banded:
+            return Variances(np.maximum(self.covariance.diagonal()[: self.items], 0))
+        solver = self.curvature.scores
+        if not isinstance(solver, Banded):
+            solver = Banded(self.graph, self.weights, self.precision[: self.items])
+        return Variances(self._with_order_effect(np.maximum(solver.variances(), 0)))
+
+    @property
+    def _is_banded(self) -> bool:
+        return self.graph.band is not None and self.clusters is None
+
+    def _sampled(self) -> Variances | None:
+        """Variances from random draws, or None if an exact method turns out to be the better buy."""
+        generator = np.random.default_rng(self.seed)
+        solver = Iterative(self.graph, self.weights, self.precision[: self.items], 1e-6)
+        if self.clusters is None:
+            estimates = model_variances(solver, self._with_order_effect(np.zeros(self.items)), generator)
+        else:
+            estimates = clustered_variances(self.curvature, solver.scale, self._root, generator)
+        most = np.clip(_DRAWS_TIMES_PAIRS / len(self.weights), *_DRAWS)
+        while True:
+            found = next(estimates)
+            if self._is_banded or (found.error > 2 * _AIMED_ERROR and self.items <= _ITEMS_EXACT_IF_NEEDED):
+                return None
+            if found.error <= _AIMED_ERROR or found.draws >= most:
+                return found
 
     def _with_order_effect(self, variances: np.ndarray) -> np.ndarray:
         return variances if self.curvature.give is None else variances + self._order_direction[:-1] ** 2
@@ -136,97 +150,15 @@ class Uncertainty:
             total[start : start + _BATCH] = own
         return total[: self.items]
 
-    def _sampled(self) -> Variances | None:
-        """Variances from draws of the error, or None if an exact method turns out to be the better buy.
-
-        An item's variance given all others is known, so only the rest is estimated (Siden et al., 2018).
-        In a well-mixed graph that rest is small, and a few draws give three digits.
-        """
-        generator = np.random.default_rng(self.seed)
-        graph, ridge = self.graph, self.precision[: self.items]
-        solver = Iterative(graph, self.weights, ridge, 1e-6)
-        size = np.bincount(graph.group)[graph.group]
-        known = np.zeros(self.items)
-        if self.clusters is None:
-            # Centring takes 1 / size of an item's own error away again.
-            known = self._with_order_effect(solver.scale * (1 - 1 / size) ** 2)
-        squares, draws = np.zeros(self.items), 0
-        most = np.clip(_DRAWS_TIMES_PAIRS / len(self.weights), 32, _MOST_DRAWS)
-        while True:
-            squares += (self._draws(generator, solver, size) ** 2).sum(axis=1)
-            draws += _BATCH
-            values = known + squares / draws
-            error = float(np.sqrt(np.mean((squares / draws / np.maximum(values, 1e-300)) ** 2) / (2 * draws)))
-            if graph.band is not None and self.clusters is None:
-                return None
-            if error > 2 * _AIMED_ERROR and self.items <= _ITEMS_EXACT_IF_NEEDED:
-                return None
-            if error <= _AIMED_ERROR or draws >= most:
-                return Variances(values, error, draws)
-
-    def _draws(self, generator: np.random.Generator, solver: Iterative, size: np.ndarray) -> np.ndarray:
-        """Draws of each centred score's error; without clusters, of its mean given the other scores."""
-        if self.clusters is not None:
-            noise = _signs(generator, (self._root.shape[1], _BATCH))
-            return self.curvature.solve(self._root @ noise)[: self.items]
-        spread = np.sqrt(self.weights)
-        gradient = np.column_stack(
-            [self.graph.at_ends(spread * _signs(generator, spread.shape), -1.0) for _ in range(_BATCH)]
-        )
-        gradient += np.sqrt(solver.diagonal)[:, None] * _signs(generator, gradient.shape)
-        error = solver.solve(gradient)
-        return error - (solver.scale * (1 - 1 / size))[:, None] * gradient
-
     @cached_property
     def thin_items(self) -> np.ndarray:
-        """Which items occur in too few clusters for those to show their spread."""
         assert self.clusters is not None
-        rows, codes = self.estimate.comparisons, self.clusters.codes
-        from scipy.sparse import csr_array
-
-        seen = csr_array(
-            (np.ones(2 * len(rows), bool), (np.append(rows.left, rows.right), np.tile(codes, 2))),
-            (self.items, len(self.clusters.names)),
-        )
-        return np.diff(seen.indptr) < FEWEST_CLUSTERS
+        return thin_items(self.estimate.comparisons, self.clusters)
 
     @cached_property
     def _root(self) -> Any:
-        """A sparse R such that R R' is the covariance of the gradient, with a column for each cluster.
-
-        Residuals sum to zero at the fit, so they would show no spread at all for an item seen in one
-        cluster, or one that never lost. The pairs of such items add their model-based variance.
-        """
-        from scipy.sparse import csc_array, diags_array, hstack
-
         assert self.clusters is not None
-        estimate, rows, pairs = self.estimate, self.estimate.comparisons, self.graph.pairs
-        size = len(self.precision)
-
-        def spread(
-            one: np.ndarray, two: np.ndarray, order: np.ndarray, values: np.ndarray, column: np.ndarray
-        ) -> Any:
-            parts = [(one, values), (two, -values), (np.full(len(one), self.items), values * order)]
-            where, entries = map(np.concatenate, zip(*parts[: 2 + estimate.has_order_effect], strict=True))
-            columns = np.tile(column, 2 + estimate.has_order_effect)
-            return csc_array((entries, (where, columns)), (size, column.max(initial=-1) + 1))
-
-        at_fit = chances(estimate.objective.model, estimate.row_differences())
-        pull = rows.weight * at_fit.pull(rows.share, 1 - rows.share)
-        pull *= np.sqrt(self.cluster_count / max(self.cluster_count - 1, 1))
-        unsure = (
-            self.thin_items[pairs.first] | self.thin_items[pairs.second] | (estimate.order == "unbounded")
-        )
-        if estimate.component is not None:
-            unsure |= estimate.component[pairs.first] != estimate.component[pairs.second]
-        own = np.sqrt(self.weights[unsure])
-        blocks = [
-            spread(rows.left, rows.right, rows.ordered, pull, self.clusters.codes),
-            spread(pairs.first[unsure], pairs.second[unsure], pairs.order[unsure], own, np.arange(len(own))),
-            diags_array(np.sqrt(self.precision), format="csc"),
-        ]
-        root = hstack(blocks, format="csc")
-        return root[:, np.diff(root.indptr) > 0]
+        return gradient_root(self.estimate, self.clusters, self.thin_items, self.weights)
 
     def rank_intervals(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """The best and worst rank of each item in its group, all true at once with at least this chance.
@@ -257,7 +189,3 @@ class Uncertainty:
                 above[members] = len(members) - np.searchsorted(np.sort(low), high, "right")
                 below[members] = np.searchsorted(np.sort(high), low, "left")
         return 1 + above, size[group] - below
-
-
-def _signs(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return 2 * generator.integers(0, 2, shape, np.bool_).view(np.int8) - 1

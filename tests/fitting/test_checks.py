@@ -42,9 +42,13 @@ def test_the_test_of_one_scale_is_pearsons_where_pairs_meet_often():
     result = br.fit(wins)
     expected = (wins + wins.T) * result.win_probabilities(range(4)).to_numpy()
     played = ~np.eye(4, dtype=bool)
-    assert result.checks.one_scale == pytest.approx(
-        stats.chi2.sf(((wins - expected)[played] ** 2 / expected[played]).sum(), 3)
-    )
+    pearson = ((wins - expected)[played] ** 2 / expected[played]).sum()
+    assert stats.chi2.isf(result.checks.one_scale, 3) == pytest.approx(pearson, rel=0.01)
+
+
+def test_very_many_small_counts_do_not_add_up_to_an_alarm(votes):
+    result = br.fit(votes(np.linspace(-10, 10, 10_000), 400_000, reach=8))
+    assert result.checks.one_scale > 0.001
 
 
 def test_a_strong_prior_is_not_blamed_on_the_data(votes):

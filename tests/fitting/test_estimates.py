@@ -197,3 +197,20 @@ def test_small_odd_data_always_give_a_finite_answer(seed):
         assert np.isfinite(result.table.join(result.rank_intervals())).all(axis=None)
         assert (result.table["se"] > 0).all()
         assert "nan" not in repr(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": br.Normal(100)}], ids=["mle", "prior"])
+def test_scores_are_recovered_exactly_on_a_tree_with_shortcuts_and_uneven_weights(options):
+    generator, child = np.random.default_rng(0), np.arange(1, 4000)
+    left = np.append((child - 1) // 2, generator.integers(2000, size=400))
+    right = np.append(child, generator.integers(2000, 4000, 400))
+    scores = generator.normal(size=4000)
+    share, weight = (
+        stats.logistic.cdf(scores[left] - scores[right]),
+        10 ** generator.uniform(5, 10, len(left)),
+    )
+    result = br.fit(pd.DataFrame({"left": left, "right": right, "share": share, "weight": weight}), **options)
+    assert result._estimate.graph.needs_guide
+    np.testing.assert_allclose(
+        result.table["score"][list(map(str, range(4000)))], scores - scores.mean(), atol=1e-5
+    )

@@ -99,3 +99,19 @@ def test_exact_errors_need_no_matrix(votes, monkeypatch, clusters):
     expected = br.fit(frame, **options).table
     monkeypatch.setattr("bayesrank.fitting.uncertainty.MOST_ITEMS_IN_MATRIX", 100)
     pd.testing.assert_frame_equal(br.fit(frame, **options).table, expected)
+
+
+@pytest.mark.parametrize("shape", ["tree", "clustered"])
+def test_approximate_errors_are_unbiased_on_a_tree_and_under_clustering(votes, monkeypatch, shape):
+    monkeypatch.setattr("bayesrank.fitting.uncertainty._ITEMS_EXACT_IF_NEEDED", 0)
+    if shape == "tree":
+        child = np.arange(1, 1500)
+        frame = pd.DataFrame(
+            {"left": (child - 1) // 2, "right": child, "share": 0.6, "weight": 1 + child % 7}
+        )
+    else:
+        frame = votes(np.zeros(1100), 60_000).assign(judge=np.arange(60_000) % 300)
+    cluster = "judge" if "judge" in frame else None
+    quick, exact = br.fit(frame, cluster=cluster), br.fit(frame, cluster=cluster, exact_se=True)
+    error = quick.table["se"] / exact.table["se"] - 1
+    assert 0 < np.sqrt(np.mean(error**2)) < 1.5 * quick._uncertainty.variances.error < 0.07
