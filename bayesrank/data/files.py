@@ -75,7 +75,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path.name} holds zero bytes, so it is not plain text. {remedy}")
     if not text or text.isspace():
         raise InputError(f"{path.name}, line 1: the file is empty. Give it a header and at least one row.")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _filled_width(cells: Sequence[str]) -> int:
@@ -94,7 +94,7 @@ def _likely_header(rows: Sequence[Sequence[str]]) -> int:
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
         yield line, [cell.strip() for cell in cells]
@@ -121,7 +121,6 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
         raise InputError(f"separator must be one character, such as ';', or 'tab', not {separator!r}.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     separator, first_line, header = _find_header(text, separator or _SEPARATORS, is_header)
     body = text.split("\n", first_line - 1)[-1]
     # A spare column takes a separator at the end of a line, and shows a cell that has no heading.

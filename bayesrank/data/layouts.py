@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bayesrank.data.table import column_key
+from bayesrank.data.table import column_key, loose_name
 
 LEFT, TIE, RIGHT = 1.0, 0.5, 0.0
 
@@ -18,10 +18,12 @@ def _words(left: str = "", right: str = "", tie: str = "") -> dict[str, float]:
 @functools.lru_cache(maxsize=256)
 def word_key(outcome: str) -> str:
     """What is left of an outcome without case, spaces, brackets and underscores."""
-    return re.sub(r"[\s_()\[\]]", "", outcome.casefold())
+    return re.sub(r"[\s_()\[\]]", "", loose_name(outcome))
 
 
-TIES = _words(tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2 ½-½")
+TIES = _words(
+    tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2 1\u20442-1\u20442"
+)
 _SIDES = TIES | _words("left first 1-0", "right second 0-1")
 _LETTERS = _words("a modela a>b a>>b b<a b<<a", "b modelb b>a b>>a a<b a<<b")
 # Here A is the away side, so the letters of the other layouts are unknown.
@@ -188,7 +190,7 @@ def missing_column(columns: Sequence[str], named: Mapping[str, str]) -> str:
     for pair in (*_USUAL_SIDES, "winner loser"):
         for one, other in (pair.split(), pair.split()[::-1]):
             if one in header and other not in header:
-                return f"there is no column for the second item, such as {other!r} beside {header[one]!r},"
+                return f"there is no column for the other item beside {header[one]!r}, such as {other!r},"
     return "there are no columns of a known layout"
 
 

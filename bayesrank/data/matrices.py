@@ -8,11 +8,12 @@ import numpy as np
 
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.outcomes import MOST_WEIGHT
-from bayesrank.data.table import Table
+from bayesrank.data.table import Table, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing
 
 _NO_COUNT = f"is negative or no number of wins. Give a count from 0 to {MOST_WEIGHT:g}."
+_LIKELY_CORNERS = 30
 _MARGINS = ("total", "all", "sum")
 
 
@@ -54,49 +55,62 @@ def matrix_comparisons(
     )
 
 
+def _row_names(table: Table) -> tuple[str, list[str]] | None:
+    """The column that lists most of the other columns' names, and its cells."""
+    headings = {loose_name(from_spreadsheet_safe(name)) for name in table.columns if name}
+    for corner in dict.fromkeys([*table.columns[:_LIKELY_CORNERS], table.columns[-1]]):
+        names = table.labels(corner).cells().tolist()
+        shared = len(headings & set(map(loose_name, names)))
+        if shared > 1 and 2 * shared >= len(headings):
+            return corner, names
+    return None
+
+
 def labelled_matrix(table: Table) -> Comparisons | None:
-    """The table as a win matrix, if one of its columns lists the names of the others."""
+    """The table as a win matrix, if it is one. Margins and columns of remarks are passed over."""
     if len(table.columns) < 3 or table.rows > 2 * len(table.columns) + 50:
         return None
-    heading = {from_spreadsheet_safe(name) if table.escaped else name: name for name in table.columns}
-    for corner in (table.columns[0], table.columns[-1]):
-        labels = table.labels(corner)
-        names = labels.cells().tolist()
-        others = list(table.columns)
-        others.remove(corner)
-        headed = set(others)
-        across = [name for name, column in heading.items() if name and column in headed]
-        if len(across) > 1 and 2 * len(set(names) & set(across)) > len(across):
-            break
-    else:
+    # Whole numbers as labels could also be counts, so the first column has the first claim.
+    if (found := _row_names(table)) is None:
         return None
-    items = [name for name in names if name]
-    if twice := [
-        name for name, count in (Counter(items) | Counter(filter(None, others))).items() if count > 1
-    ]:
+    corner, names = found
+    headings = list(table.columns)
+    headings.remove(corner)
+    headings, items = list(filter(None, headings)), list(filter(None, names))
+    if twice := [name for name, count in (Counter(items) | Counter(headings)).items() if count > 1]:
         raise InputError(
             f"{table.source} lists {listing(twice)} twice. Give each item one row and one column."
         )
-    unmatched = sorted(set(items) ^ set(across))
-    if odd := [name for name in unmatched if name.casefold() not in _MARGINS]:
+    exact = {from_spreadsheet_safe(name) if table.escaped else name: name for name in headings}
+    column_of = {name: exact.pop(name) for name in items if name in exact}
+    loose = {loose_name(name): column for name, column in exact.items()}
+    column_of |= {
+        name: loose.pop(loose_name(name))
+        for name in items
+        if name not in column_of and loose_name(name) in loose
+    }
+    odd = [name for name in items if name not in column_of]
+    odd += [
+        name for name in set(headings) - set(column_of.values()) if np.isfinite(table.numbers(name)).any()
+    ]
+    if odd := sorted(name for name in odd if name.casefold() not in _MARGINS):
         raise InputError(
             f"{table.source} looks like a win matrix, but has only a row or only a column for "
             f"{listing(odd)}. Give each item both, spelt alike."
         )
-    items = [name for name in items if name not in unmatched]
-    row_of = {name: row for row, name in enumerate(names)}
-    rows = [row_of[name] for name in items]
-    columns: list[np.ndarray] = []
-    for name in items:
-        counts = table.numbers(heading[name])[rows]
-        if np.isinf(counts[len(columns)]):  # people put crosses on the diagonal
-            counts[len(columns)] = 0
-        if (bad := (counts < 0) | (counts > MOST_WEIGHT)).any():
-            row = rows[bad.argmax()]
-            cell = listing([table.labels(heading[name]).cell(row)])
-            table.fail(row, f"{cell} in column {name!r} {_NO_COUNT}")
-        columns.append(np.nan_to_num(counts))
-    wins = np.column_stack(columns)
+    rows = [row for row, name in enumerate(names) if name in column_of]
+    items = [names[row] for row in rows]
+    wins = np.column_stack([table.numbers(column_of[name])[rows] for name in items])
+    np.fill_diagonal(
+        wins, np.where(np.isinf(wins.diagonal()), 0, wins.diagonal())
+    )  # people put crosses there
+    for winner, loser in np.argwhere((wins < 0) | (wins > MOST_WEIGHT))[:1]:
+        column = column_of[items[loser]]
+        table.fail(
+            rows[winner],
+            f"{listing([table.labels(column).cell(rows[winner])])} in column {column!r} {_NO_COUNT}",
+        )
+    wins = np.nan_to_num(wins)
     if items[-1].casefold() in _MARGINS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
         items, wins = items[:-1], wins[:-1, :-1]
     return matrix_comparisons(wins, items, table.source)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesrank.data.layouts import LEFT, RIGHT, TIE, TIES, Match, word_key
-from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key
+from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -155,9 +155,9 @@ def _worded(
         return by_side
 
     exact = {name: code for code, name in enumerate(sides.names)}
-    folded = {name.casefold(): code for name, code in exact.items()}
+    folded = {loose_name(name): code for name, code in exact.items()}
     item = [
-        -1 if key in own or not name else exact.get(name, folded.get(name.casefold(), -1))
+        -1 if key in own or not name else exact.get(name, folded.get(loose_name(name), -1))
         for name, key in zip(outcome.names, keys, strict=True)
     ]
     if max(item, default=-1) < 0:

@@ -1,6 +1,5 @@
 """Turn a table whose layout is known into comparisons, accounting for every row."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.layouts import Match
 from bayesrank.data.outcomes import Screen, Sides, read_outcomes
-from bayesrank.data.table import Labels
+from bayesrank.data.table import Labels, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -100,7 +99,7 @@ def _skip_repeats(screen: Screen, key: Sequence[str], sides: Sides, share: np.nd
 
 
 def _look_alikes(names: Sequence[str]) -> tuple[str, ...]:
-    keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()) for name in names]
+    keys = list(map(loose_name, names))
     if len(set(keys)) == len(keys):
         return ()
     alike: dict[str, list[str]] = {}

@@ -74,9 +74,12 @@ def maximise(objective: Objective) -> np.ndarray:
         damped = length < 1 and size > _LONGEST_STEP
         diagonal = precision + np.abs(gradient) / _LONGEST_STEP + _FLATTEST if damped else precision
         step = Curvature(graph, curvature, diagonal, tolerance).solve(gradient[:, None]).ravel()
-        size = _largest(step)
+        before, size = size, _largest(step)
         if size < _SETTLED and not damped and (graph.band is not None or tolerance < 1e-3):
             return theta - step
+        # Where weights differ by many orders, rounding can keep moving a score that the data barely hold.
+        if before < size < 1e-3 and not damped and gradient @ step < 1e-20 * curvature.sum():
+            return theta
         if size == np.inf:
             break
         length = _descend(objective, theta, -step, size, gradient, curvature)

@@ -214,3 +214,11 @@ def test_scores_are_recovered_exactly_on_a_tree_with_shortcuts_and_uneven_weight
     np.testing.assert_allclose(
         result.table["score"][list(map(str, range(4000)))], scores - scores.mean(), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("model", LINKS)
+def test_weights_that_decay_over_twelve_orders_converge(shared_data, model):
+    games = pd.read_csv(shared_data / "intl_football.csv")
+    result = br.fit(games.assign(weight=np.geomspace(1e-12, 1, len(games))), model)
+    assert np.isfinite(result.table).all(axis=None)
+    assert result.difference("Spain", "San Marino").estimate > 0

@@ -73,6 +73,8 @@ def test_each_layout_is_named_and_read(read, layout):
         (rows_of("model_a,model_b,winner", "A", "A", "B", "tie"), {"left": "model_b", "right": "model_a"}),
         (rows_of("AwayTeam,HomeTeam,FTR", "A", "A", "H", "D"), {"left": "AwayTeam", "right": "HomeTeam"}),
         (rows_of("player1,player2,winner", 1, 1, 2, "draw"), {}),
+        ("Y,item,X,remarks / 2.5,x,*,good / ,y,1.5,", {}),
+        (rows_of("white,black,result", "1-0", "1-0", "0-1", "½-½"), {}),
         (rows_of("white,black,result", "1-0", "white", "0-1", "1/2-1/2"), {}),
         (rows_of("left,right,result", 1, 1, 0, 0.5), {}),
         ("item,x,y,Total / x,0,2.5,2.5 / y,1.5,0,1.5 / Total,1.5,2.5,4", {}),
@@ -103,7 +105,7 @@ def test_options_and_column_names_settle_other_layouts(read, text, options):
         ("system,baseline,score_a,score_b,verdict / x,y,1,2,A", "no columns of a known layout"),
         (rows_of("left,right,winner,Winner", "left,right"), "2 columns are called"),
         (",x,y / x,0,-1 / y,2,0", "line 2: '-1' in column 'y'"),
-        (",x,y,z / x,0,1,1 / y,2,0,1 / Z,1,1,0", "only a row or only a column"),
+        (",x,y,z / x,0,1,1 / y,2,0,1 / w,1,1,0", "only a row or only a column"),
         (rows_of("left,right,winner", ""), "no comparisons. Skipped 1 row with no outcome"),
     ],
 )
