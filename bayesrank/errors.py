@@ -27,6 +27,5 @@ class RuleError(BayesrankError):
         self.cell, self.run, self.cause = cell, run, cause
 
     def __str__(self) -> str:
-        return (
-            f"A rule failed in run {self.run}{f' of the cell ({self.cell})' * bool(self.cell)}: {self.cause}"
-        )
+        where = f" of the cell ({self.cell})" if self.cell else ""
+        return f"A rule failed in run {self.run}{where}: {self.cause}"

@@ -148,7 +148,7 @@ def optimal_design(
     iterations: int = PAPER_ITERATIONS,
     step: float = PAPER_STEP,
 ) -> Design:
-    """D(theta) and lambda*, eqs. (12) and (13), to a relative gap of 1e-5.
+    """D(theta) and lambda*, eqs. (12) and (13), to a relative gap of 1e-5 (1e-4 where rounding forbids that).
 
     ``solver="mirror"`` runs Algorithm 2 instead, for ``iterations`` (m) with ``step`` (c0), however wide
     the gap that this leaves. Where scores tie, D is 0 and the tied pairs share the weight.
@@ -167,7 +167,7 @@ def optimal_design(
     else:
         settings = whole_number("iterations", iterations, 1), real_number("step", step, 0)
         bounds = _call(entry.mirror, items <= 4 and iterations <= 1000, *shared, *settings, weights)
-    return Design(*bounds, weights)
+    return Design(bounds[0], bounds[1], weights)
 
 
 def difficulty(

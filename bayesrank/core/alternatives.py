@@ -26,7 +26,7 @@ from bayesrank.core.problem import (
 from bayesrank.core.search import search
 
 MOST_PIECES = 255
-MOST_WEIGHTED_PAIRS = 1500
+MOST_WEIGHTED_PAIRS = 2500
 
 Design = Any  # a record of the type below
 
@@ -38,9 +38,9 @@ DESIGN = np.dtype(
         # For each of the problem's terms: the chances of its outcomes at theta, their entropy, its weight.
         *fields("f8", "win_chance loss_chance entropy weight best_weight mixed", MOST_PAIRS),
         *fields("u1", "included", MOST_ITEMS, MOST_ITEMS),
-        # For each convex piece of the alternatives: its ranking, its closest point, and its share of the dual.
+        # For each convex piece of the alternatives: its ranking, its closest point, its share of the dual.
         *fields("i8", "pieces"),
-        *fields("u2", "chain", MOST_PIECES, MOST_ITEMS_WITH_GAP),
+        *fields("i8", "chain", MOST_PIECES, MOST_ITEMS_WITH_GAP),
         *fields("f8", "closest", MOST_PIECES, MOST_ITEMS),
         *fields("f8", "ridge drift share surplus share_step surplus_step share_goal", MOST_PIECES),
         # The interior-point method.
@@ -128,7 +128,7 @@ def enter_piece(p: Problem, d: Design, k: int) -> None:
     drop_order_constraints(p)
     if p.gap > 0.0:
         for place in range(p.items - 1):
-            constrain(p, np.int64(d.chain[k, place]), np.int64(d.chain[k, place + 1]), p.gap)
+            constrain(p, d.chain[k, place], d.chain[k, place + 1], p.gap)
     else:
         constrain(p, k + 1, k, 0.0)
     copy(d.closest[k], p.theta, p.items)

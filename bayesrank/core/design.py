@@ -27,7 +27,8 @@ from bayesrank.errors import ConvergenceError
 
 _LEVEL = 1e-9  # scores this close are tied
 _FEW_ITEMS = 12  # up to here all pairs are taken from the start
-_NEAR_PLACES = 3
+_NEAR_PLACES = 6
+_NEW_PAIRS = 6  # for each item, in one round
 
 
 @lean_kernel
@@ -65,28 +66,23 @@ def add_first_pairs(p: Problem, d: Design, allowed: np.ndarray, within: int) -> 
 
 @lean_kernel
 def _add_better_pairs(p: Problem, d: Design, allowed: np.ndarray, upper: float) -> float:
-    """Extend the upper bound to all pairs. For each place, add the pair that exceeds it most."""
-    shares, overall = 0.0, upper
+    """Extend the upper bound to all pairs, and add those that exceed it, the nearest in rank first."""
+    shares, overall, room = 0.0, upper, min(p.terms + _NEW_PAIRS * p.items, MOST_WEIGHTED_PAIRS)
     for k in range(d.pieces):
         shares += d.share[k]
-    for high in range(p.items):
-        partner, best = -1, upper
-        for low in range(p.items):
-            i, j = min(high, low), max(high, low)
-            if i == j or d.included[i, j] or not allowed[d.item[i], d.item[j]]:
+    for distance in range(1, p.items):
+        for i in range(p.items - distance):
+            j = i + distance
+            if d.included[i, j] or not allowed[d.item[i], d.item[j]]:
                 continue
             x = d.scores[i] - d.scores[j]
             law, mixed = outcome_law(p.model, x), 0.0
             for k in range(d.pieces):
-                mixed += (
-                    d.share[k] / shares * divergence(p.model, x, law, d.closest[k, i] - d.closest[k, j])[0]
-                )
-            if mixed > best:
-                partner, best = low, mixed
-        if partner >= 0 and p.terms < MOST_WEIGHTED_PAIRS:
-            d.best_weight[p.terms] = 0.0
-            add_pair(p, d, min(high, partner), max(high, partner))
-        overall = max(overall, best)
+                mixed += d.share[k] * divergence(p.model, x, law, d.closest[k, i] - d.closest[k, j])[0]
+            overall = max(overall, mixed / shares)
+            if mixed > upper * shares and p.terms < room:
+                d.best_weight[p.terms] = 0.0
+                add_pair(p, d, i, j)
     return overall
 
 
@@ -129,13 +125,16 @@ def solve_design(
             closest = min(closest, d.scores[place] - d.scores[place + 1])
         return 0.0, 0.5 * (closest + p.gap) ** 2  # no divergence curves more than this
     add_first_pairs(p, d, allowed, p.items if p.items <= _FEW_ITEMS else _NEAR_PLACES)
+    aim = 0.5 * tolerance if p.items <= _FEW_ITEMS else 0.02  # rough, while pairs are still missing
     while d.pieces < MOST_PIECES:
         terms = p.terms
-        lower, upper = balance(p, d, 0.5 * tolerance, halt)
+        lower, upper = balance(p, d, aim, halt)
         upper = _add_better_pairs(p, d, allowed, upper)
-        if upper > lower * (1.0 + tolerance):
-            if p.terms == terms:
+        stalled = p.terms == terms and aim <= tolerance  # then rounding sets the gap
+        if upper > lower * (1.0 + tolerance * (10.0 if stalled else 1.0)):
+            if stalled:
                 break
+            aim = 0.5 * tolerance if p.terms - terms < p.items else aim
         elif p.gap == 0.0 or not _add_closer_piece(p, d, lower, halt):
             write_weights(p, d, out)
             return lower, max(lower, upper)

@@ -15,11 +15,11 @@ import numpy as np
 
 from bayesrank.core.alternatives import Design, divergence, enter_piece, load_weights, term_divergence
 from bayesrank.core.convex import minimise
-from bayesrank.core.jit import lean_kernel
+from bayesrank.core.jit import lean_kernel, summing_kernel
 from bayesrank.core.newton_step import solve
 from bayesrank.core.problem import Problem, copy
 
-_BOLD_STEPS = 30
+_BOLD_STEPS = 60
 _MOST_STEPS = 300
 
 
@@ -99,7 +99,7 @@ def _visit_pieces(p: Problem, d: Design, first_visit: bool, halt: np.ndarray) ->
         _add_piece_to_system(p, d, k)
 
 
-@lean_kernel
+@summing_kernel
 def _cholesky(p: Problem, d: Design) -> None:
     """Add the weights' barrier and factor the system in place. The diagonal is stored inverted."""
     for t in range(p.terms):
@@ -210,5 +210,4 @@ def balance(p: Problem, d: Design, tolerance: float, halt: np.ndarray) -> tuple[
         if upper <= lower * (1.0 + tolerance):
             break
         _advance(p, d, p.scale * (1.0 - lower / upper), step < _BOLD_STEPS)
-    d.unit[0] = step  # DEBUG
     return lower, upper

@@ -84,6 +84,11 @@ def lean_kernel(function: Function) -> Function:
     return compile_kernel(function, allocates=False)
 
 
+def summing_kernel(function: Function) -> Function:
+    """A lean kernel that may reorder its sums, so that they vectorise. One machine still gives one result."""
+    return compile_kernel(function, allocates=False, fastmath={"reassoc", "contract"})
+
+
 class _CompileNotice(event.Listener):
     """Say once why the first call is slow."""
 

@@ -29,7 +29,7 @@ def start_afresh(p: Problem, key: int) -> None:
         p.estimate[item] = p.witness[item] = 0.0
     p.sign = 1.0 if uniform(key, p.items) < 0.5 else -1.0
     p.ridge = 0.0
-    set_anchor(p, np.int64(p.label[0]))
+    set_anchor(p, p.label[0])
 
 
 @lean_kernel
@@ -101,7 +101,7 @@ def fill_glr(p: Problem, out: np.ndarray, halt: np.ndarray) -> None:
     for i in range(p.items):
         out[i, i] = 0.0
         for j in range(i):
-            a, b = np.int64(p.label[i]), np.int64(p.label[j])
+            a, b = p.label[i], p.label[j]
             high, low, sign = (a, b, p.sign) if p.estimate[a] >= p.estimate[b] else (b, a, -p.sign)
             loss = _loss_of_reversal(p, high, low, math.inf, halt)
             out[i, j], out[j, i] = sign * loss + 0.0, 0.0 - sign * loss
@@ -132,9 +132,7 @@ def separated(p: Problem, threshold: float, summed: bool, halt: np.ndarray) -> b
     total = 0.0
     for distance in range(1, p.items if summed else 2):
         for place in range(p.items - distance):
-            loss = _loss_of_reversal(
-                p, np.int64(p.order[place]), np.int64(p.order[place + distance]), limit, halt
-            )
+            loss = _loss_of_reversal(p, p.order[place], p.order[place + distance], limit, halt)
             if loss < threshold:
                 copy(p.best, p.witness, p.items)
                 return False

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.core.jit import lean_kernel, summing_kernel
 from bayesrank.core.problem import Problem
 
 _TIGHT = 1e-12
@@ -74,7 +74,7 @@ def _factor(p: Problem) -> None:
                 p.conductance[b, e] += share * p.conductance[a, e]
 
 
-@lean_kernel
+@summing_kernel
 def solve(p: Problem, force: np.ndarray, out: np.ndarray) -> None:
     """Apply the inverse Hessian, with the groups of the latest step held together."""
     blocks = p.blocks
@@ -130,14 +130,14 @@ def _constraint_to_release(p: Problem) -> int:
     _model_gradient(p)
     worst, lowest = -1, -1e-14 * (p.scale + p.ridge)
     for item in range(p.items):
-        leaf = np.int64(item)
+        leaf = item
         while p.degree[leaf] == 1 and leaf != p.anchor:
-            edge = np.int64(p.edge[leaf])
+            edge = p.edge[leaf]
             on_top = p.above[edge] == leaf
             multiplier = p.pull[leaf] if on_top else -p.pull[leaf]
             if multiplier < lowest:
                 worst, lowest = edge, multiplier
-            parent = np.int64(p.below[edge] if on_top else p.above[edge])
+            parent = p.below[edge] if on_top else p.above[edge]
             p.pull[parent] += p.pull[leaf]
             p.edge[parent] ^= edge
             p.degree[parent] -= 1
@@ -200,7 +200,8 @@ def find_target(p: Problem) -> None:
             return
         square = squared_norm(p, p.target)
         excess = math.sqrt(square) / p.radius - 1.0
-        if abs(excess) < 1e-11 or (excess < 0.0 and p.ridge == 0.0):
+        # Inside the ball, the duality gap says whether more is to be gained.
+        if abs(excess) < 1e-11 or (excess < 0.0 and -excess * p.ridge * p.radius**2 < 1e-15 * p.scale):
             return
         if excess > 0.0:
             too_small = p.ridge
@@ -214,6 +215,8 @@ def find_target(p: Problem) -> None:
         ridge = max(0.0, min(p.ridge + excess * square / shrinking, 100.0 * (p.ridge + p.scale)))
         if not too_small < ridge < too_large:
             ridge = math.sqrt(too_small * too_large) if too_small > 0.0 else 0.01 * too_large
-        if not too_small < ridge < too_large:
-            return
+        if not too_small * (1.0 + 1e-13) < ridge < too_large:  # rounding has closed the bracket: end inside
+            if excess < 0.0:
+                return
+            ridge, too_large = 1.001 * p.ridge, math.inf
         p.ridge = ridge

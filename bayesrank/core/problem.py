@@ -55,7 +55,7 @@ PROBLEM = np.dtype(
         *fields("f8", "branch_theta", _MOST_BRANCHES, MOST_ITEMS_WITH_GAP),
         *fields("u2", "dominates", MOST_ITEMS_WITH_GAP, MOST_ITEMS_WITH_GAP),
         # The likelihood: item i is variable label[i], and its score is sign times that variable.
-        *fields("u2", "label order", MOST_ITEMS),
+        *fields("i8", "label order", MOST_ITEMS),
         *fields("f8", "sign estimate_loss"),
         *fields("f8", "estimate witness", MOST_ITEMS),
         *fields("f8", "counts", MOST_ITEMS_WITH_GAP, MOST_ITEMS_WITH_GAP),

@@ -60,12 +60,13 @@ def search(p: Problem, cutoff: float, halt: np.ndarray) -> float:
             copy(p.theta, p.best, p.items)
         while depth > 0 and not (p.untried[depth - 1] and p.branch_value[depth - 1] < cutoff):
             depth -= 1
-        p.constraints = root + max(depth - 1, 0)
+        p.constraints = root + depth
         if depth == 0:
             return cutoff
         p.untried[depth - 1] = False
         copy(p.branch_theta[depth - 1], p.theta, p.items)
-        constrain(p, np.int64(p.below[p.constraints]), np.int64(p.above[p.constraints]), p.gap)
+        last = p.constraints - 1
+        p.above[last], p.below[last] = p.below[last], p.above[last]
     raise ConvergenceError(
         "Too many orders fit almost equally well to search them all: the data put many items far closer "
         "together than the support's gap. Use a smaller gap, or gap=0."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from bayesrank.arguments import model_code
+from bayesrank.arguments import model_code, one_of
 from bayesrank.errors import InputError
 from bayesrank.policies.rules import (
     Budget,
@@ -69,7 +69,7 @@ class Policy:
 
     @property
     def estimator(self) -> str:
-        """What ranks the items: the "mle" on a support, or the "posterior" if a rule or the prior needs it."""
+        """What ranks the items: the "mle" on a support, or the "posterior" if a rule or prior needs it."""
         reads_posterior = any(rule.estimator == "posterior" for rule in self.built_in_rules)
         return "posterior" if reads_posterior or isinstance(self.prior, Normal) else "mle"
 
@@ -104,6 +104,7 @@ def paper_policy(
     """
     if cost is None and budget is None:
         raise InputError("paper_policy needs a way to stop. Give a cost, a budget or both.")
+    one_of("rule", rule, ("T1", "T2"))
     stops: list[StoppingRule] = [] if cost is None else [GLRStop(cost, rule, alpha)]
     if budget is not None:
         stops.append(Budget(budget))

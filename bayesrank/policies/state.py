@@ -31,8 +31,8 @@ class Engine:
 class State:
     """What a rule knows before the next question. Estimates are computed only when they are read.
 
-    Rules may read ``items``, ``comparisons``, ``wins``, ``allowed``, ``estimate``, ``glr`` and ``design``, and
-    call ``random()``. The other methods belong to whatever drives the run.
+    Rules may read ``items``, ``comparisons``, ``wins``, ``allowed``, ``estimate``, ``glr`` and ``design``,
+    and call ``random()``. The other methods belong to whatever drives the run.
     """
 
     def __init__(
