@@ -1,6 +1,7 @@
 """Plots of simulated runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,11 @@ def plot_curves(summary: pd.DataFrame, x: str, y: str, settings: list[str], ax: 
             for axis, name in (("x", x), ("y", y))
             if name != "cost"
         }
-        style = {"color": COLOURS[c % len(COLOURS)], "marker": _MARKERS[c % 6], "linestyle": _DASHES[d % 4]}
+        style: dict[str, Any] = {
+            "color": COLOURS[c % len(COLOURS)],
+            "marker": _MARKERS[c % 6],
+            "linestyle": _DASHES[d % 4],
+        }
         handles.append(ax.errorbar(cells[x], cells[y], markersize=4, elinewidth=0.8, **errors, **style))
         first = cells.iloc[0]
         labels.append(", ".join(str(first[n]) if n == "policy" else f"{n} = {first[n]}" for n in varying))

@@ -29,10 +29,9 @@ def figure1(settings: Settings) -> str:
     figure.set_layout_engine("compressed")
     mesh = ax.pcolormesh(axis, axis, level, cmap="viridis", rasterized=True)
     ends = np.array([-radius, radius])
-    strip = {"color": "white", "linewidth": 0}
-    ax.axhspan(-gap, gap, **strip)
-    ax.axvspan(-gap, gap, **strip)
-    ax.fill_between(ends, ends - gap, ends + gap, **strip)
+    ax.axhspan(-gap, gap, color="white", linewidth=0)
+    ax.axvspan(-gap, gap, color="white", linewidth=0)
+    ax.fill_between(ends, ends - gap, ends + gap, color="white", linewidth=0)
     if support.norm == "euclidean":
         mesh.set_clip_path(Circle((0, 0), radius, transform=ax.transData))
     ax.set(xlabel=r"$\theta_2$", ylabel=r"$\theta_3$", xlim=ends, ylim=ends, aspect="equal")

@@ -19,19 +19,20 @@ def _opening(settings: Settings, only: Sequence[str]) -> str:
         *(["--as-printed"] if settings.as_printed else []),
     ]
     reading = (
-        "as printed: the Euclidean norm, and Algorithm 2 with 200 steps and c0 = 1 inside the policies. Expect "
-        "larger errors and sample sizes than the printed ones"
+        "as printed: the Euclidean norm, and Algorithm 2 with 200 steps and c0 = 1 inside the policies. "
+        "Expect larger errors and sample sizes than the printed ones"
         if settings.as_printed
         else "in the way that fits its tables: the max norm and a converged design"
     )
-    return (
-        "# The papers' figures and tables, recomputed\n\n"
-        f"Made by `bayesrank paper {' '.join(options)}` with bayesrank {__version__}"
-        f"{', as a quick draft' * settings.quick}. The sources are Chen, Chen and Li, *Asymptotically Optimal "
-        "Sequential Design for Rank Aggregation*, and Bong and Rinaldo, *Generalized Results for the Existence "
-        f"and Consistency of the MLE in the BTL Model*.\n\nThe first is read {reading}. In its tables, z is our "
-        "value less the printed one, in standard errors of that difference.\n"
-    )
+    return f"""# The papers' figures and tables, recomputed
+
+Made by `bayesrank paper {" ".join(options)}` with bayesrank {__version__}. The sources are Chen, Chen and Li,
+*Asymptotically Optimal Sequential Design for Rank Aggregation*, and Bong and Rinaldo, *Generalized Results
+for the Existence and Consistency of the MLE in the BTL Model*.
+
+The first is read {reading}.
+In its tables, z is our value less the printed one, in standard errors of that difference.
+"""
 
 
 def write_report(settings: Settings, only: Sequence[str] = ()) -> Path:

@@ -82,8 +82,8 @@ def _verdict(cells: pd.DataFrame) -> str:
         f"{c.row}, {_MEASURES[c.measure]} at {c.column} (z = {c.z:+.2f})" for c in far.itertuples()
     )
     return (
-        f"Over the {len(distinct)} Kendall distances and sample sizes of the paper's policies, the sum of z² is "
-        f"{(distinct**2).sum():.1f}, where agreement gives about {len(distinct)}. "
+        f"Over the {len(distinct)} Kendall distances and sample sizes of the paper's policies, "
+        f"the sum of z² is {(distinct**2).sum():.1f}, where agreement gives about {len(distinct)}. "
         + (
             f"More than {_FAR} standard errors apart: {listed}."
             if len(far)
@@ -101,8 +101,9 @@ def _publish(
     write_table(cells, _grid(cells, ours), settings.folder, f"table{number}")
     beside = [f"{text} ({printed:g})" for text, printed in zip(ours, cells["printed"], strict=True)]
     return (
-        f"## Table {number}\n\n{caption} Each cell is our mean of {cells['runs'].max():,} runs ± its standard "
-        f"error, and in brackets the printed value.\n\n{markdown(_grid(cells, beside))}\n{_verdict(cells)}\n{why}"
+        f"## Table {number}\n\n{caption} Each cell is our mean of {cells['runs'].max():,} runs ± its "
+        f"standard error, and in brackets the printed value.\n\n"
+        f"{markdown(_grid(cells, beside))}\n{_verdict(cells)}\n{why}"
     )
 
 
@@ -145,8 +146,9 @@ def table2(settings: Settings) -> str:
 def table3(settings: Settings) -> str:
     why = (
         "The printed fixed-length row repeats that of Table 2 digit for digit, although the sample sizes "
-        "differ, so it cannot be this table's. The shortest runs rest most on the first few steps, where the "
-        "MLE is not unique; the paper does not say which maximum it takes, and we draw one by lot. At the costs of both tables, guessing the ranking with no "
+        "differ, so it cannot be this table's. The shortest runs rest most on the first few steps, where "
+        "the MLE is not unique; the paper does not say which maximum it takes, and we draw one by lot. "
+        "At the costs of both tables, guessing the ranking with no "
         "comparison at all has a Bayes risk of 1.5, far below any in them."
     )
     return _stopping_table(settings, 3, "T2", why)

@@ -61,7 +61,7 @@ def _one_line(error: BaseException) -> str:
     if isinstance(error, _RemoteError | BayesrankError):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} (line {frame.lineno} of {frame.filename})"
+    return f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno} of {frame.filename})"
 
 
 def _pickled(block: Block) -> bytes:
@@ -84,12 +84,13 @@ def play_spans(
     """Play the spans, and pass each finished block to ``keep`` with its cell's position."""
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
-    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
-        executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
+    if executor and hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
+        executor = executor.get_executor(pure=False)
     in_process = executor is None or isinstance(executor, ThreadPoolExecutor)
     count = _PRESUMED_WORKERS if executor and workers is None else worker_count(workers)
     cutter = _Cutter(spans, _SECONDS_ON_THREADS if in_process else _SECONDS_ELSEWHERE, count)
     running: dict[Future[Played], int] = {}
+    loaded: set[int] = set()
     total, label = sum(end - first for _, first, end in spans), progress if isinstance(progress, str) else ""
     with (
         threads(count) as (pool, halt),
@@ -99,6 +100,9 @@ def play_spans(
 
         def submit(position: int, first: int, end: int) -> None:
             block = Block(cells[position], first, end - first, keep_wins)
+            if in_process and position not in loaded:
+                play_block(dataclasses.replace(block, count=0))  # compile here, where Ctrl-C is heard
+                loaded.add(position)
             chosen = executor or (python_pool if block.cell.policy.own_rules else pool)
             call = (play_block, block, halt) if in_process else (_play_pickled, _pickled(block))
             running[chosen.submit(*call)] = position  # type: ignore[arg-type]

@@ -45,13 +45,18 @@ def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _is_installed(value: Any) -> bool:
     """Libraries' functions and classes are known by name; their insides hold caches that come and go."""
-    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
-    return value.__module__.partition(".")[0] in _KNOWN_BY_NAME or "site-packages" in file
+    module = value.__name__ if isinstance(value, types.ModuleType) else str(value.__module__)
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in _KNOWN_BY_NAME or "site-packages" in file
 
 
 def _function(function: types.FunctionType, path: tuple[int, ...]) -> Any:
     codes = list(_nested_code(function.__code__))
-    names = sorted({name for code in codes for name in code.co_names} & function.__globals__.keys())
+    names = sorted({name for code in codes for name in code.co_names})
+    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    own_modules = [
+        part for part in used.values() if isinstance(part, types.ModuleType) and not _is_installed(part)
+    ]
     contents = [
         [
             (c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, types.CodeType)])
@@ -60,7 +65,8 @@ def _function(function: types.FunctionType, path: tuple[int, ...]) -> Any:
         function.__defaults__,
         function.__kwdefaults__,
         [cell.cell_contents for cell in function.__closure__ or ()],
-        {name: function.__globals__[name] for name in names},
+        used,
+        [{name: vars(module)[name] for name in names if name in vars(module)} for module in own_modules],
     ]
     return {"function": function.__name__, "digest": digest(_describe(contents, path))}
 

@@ -24,8 +24,8 @@ MEASURES = ("comparisons", "kendall", "zero_one", "risk", "capped")
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Runs(Result):
-    """``table`` has a row a run. ``simulate`` also keeps each run's true scores, its ranking (best first) and,
-    on request, its win matrix."""
+    """``table`` has a row a run. ``simulate`` also keeps each run's true scores, its ranking (best first)
+    and, on request, its win matrix."""
 
     table: pd.DataFrame
     truth: np.ndarray | None = None
@@ -74,7 +74,7 @@ class Runs(Result):
             "baseline", baseline, list(self.table["policy"].unique())
         )
         values = self._measures(cost)
-        # A policy may bring a cost of its own, so the pairing goes by the grid's point and not by the columns.
+        # A policy may bring a cost of its own, so the pairing goes by the grid's point, not by the cost.
         pairing = pd.MultiIndex.from_frame(self.table[["setting", "run"]])
         partner = values[is_baseline].set_index(pairing[is_baseline]).reindex(pairing[~is_baseline])
         return self._means((values[~is_baseline] - partner.to_numpy()).dropna(subset="comparisons"))

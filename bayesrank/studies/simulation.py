@@ -73,8 +73,8 @@ def simulate(
     replications = checked_replications(replications, [cell])
     if replications * cell.items * (cell.items if keep_wins else 1) > _MOST_KEPT_NUMBERS:
         raise InputError(
-            f"{replications:,} runs of {cell.items:,} items would keep over {_MOST_KEPT_NUMBERS:,} numbers in "
-            "memory. Ask for fewer, or use a bayesrank.Study, which keeps only the table."
+            f"{replications:,} runs of {cell.items:,} items would keep over {_MOST_KEPT_NUMBERS:,} numbers "
+            "in memory. Ask for fewer, or use a bayesrank.Study, which keeps only the table."
         )
     blocks: list[Played] = []
     try:

@@ -106,9 +106,12 @@ def _policy_maker(name: str, table: Any, own_rule: Callable[..., Any]) -> Callab
         if belief is None and kind == "paper":
             raise InputError("it needs a support, as in prior = {radius = 3, gap = 0.1}.")
         policy = _KINDS[kind](belief or Normal(), **arguments)
-        if "stopping" in rules and not stops:
-            return dataclasses.replace(policy, **rules | {"stopping": (*policy.stops, rules["stopping"])})
-        return dataclasses.replace(policy, **rules)
+        stopping = policy.stops
+        if "stopping" in rules:
+            stopping = (*(() if stops else policy.stops), rules["stopping"])
+        return dataclasses.replace(
+            policy, selection=rules.get("selection", policy.selection), stopping=stopping
+        )
 
     return make
 
