@@ -6,6 +6,7 @@ after a few imaginary ties, shared out over the pairs by their leverage as in Fi
 itself is of the real answers alone, so the ties leave no bias of first order in the mean.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesrank.policies.posterior.dense import contrast, dot, invert, row_differ
 _NEWTON_STEPS = 100
 _MOST_ROUNDS = 12
 _SETTLED = 0.1
+_FAIR_PRECISION = 0.3
 _CLOSE_ENOUGH = 0.02  # the mean is one more Newton step from the centre, so its error is about the square
 
 
@@ -179,10 +181,11 @@ def laplace(belief: Belief, wins: np.ndarray) -> None:
 
 
 @lean_kernel
-def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> None:
+def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> int:
     """Set the mean and the covariance, from the counts alone or from a belief that has taken them all in.
 
-    Leverages and the centre depend on each other. A running belief needs only one round of the two.
+    Leverages and the centre depend on each other. A running belief needs only one round of the two. The number
+    of pairs with answers is returned.
     """
     pairs = _begin(belief, wins) if afresh else _list_pairs(belief, wins)
     _expand(belief, pairs, 0.0)
@@ -197,6 +200,27 @@ def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> None:
         if moved < _SETTLED:
             break
     _set_mean(belief, pairs)
+    return pairs
+
+
+@lean_kernel
+def pair_scatter(belief: Belief, pairs: int) -> float:
+    """The variance of pairs' own departures from the one scale, or zero unless the answers clearly show some.
+
+    It is DerSimonian and Laird's moment estimate, over the pairs asked often enough for a chi-square.
+    """
+    chi_square = freedom = exposure = 0.0
+    for pair in range(pairs):
+        i, j = belief.ends[pair, 0], belief.ends[pair, 1]
+        wins, losses, precision = belief.terms[pair, 0], belief.terms[pair, 1], belief.terms[pair, 3]
+        if wins + losses > 1.0 and precision > _FAIR_PRECISION:
+            _, slope, precision = pair_loss(belief.model, belief.mean[i] - belief.mean[j], wins, losses)
+            residual_share = 1.0 - min(1.0, precision * contrast(belief.covariance, i, j))
+            chi_square += slope**2 / precision
+            freedom += residual_share
+            exposure += precision * residual_share * (1.0 - 1.0 / (wins + losses))
+    excess = chi_square - freedom
+    return excess / exposure if freedom >= 1.0 and excess > 3.0 * (1.0 + math.sqrt(2.0 * freedom)) else 0.0
 
 
 @lean_kernel

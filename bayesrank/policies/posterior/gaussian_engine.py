@@ -100,6 +100,13 @@ def _plans(goal: Goal) -> bool:
 
 
 @lean_kernel
+def _fit(memory: Memory, tally: Tally, afresh: bool) -> None:
+    pairs = beliefs.fit(memory.belief, tally.wins, afresh)
+    if memory.goal.selection == EXPECTED_LOSS and not memory.goal.settling:
+        memory.plan.scatter[0] = beliefs.pair_scatter(memory.belief, pairs)
+
+
+@lean_kernel
 def _weigh(memory: Memory, tally: Tally) -> None:
     goal, plan = memory.goal, memory.plan
     if goal.cost:
@@ -116,7 +123,7 @@ def _weigh(memory: Memory, tally: Tally) -> None:
 def restart(memory: Memory, tally: Tally) -> None:
     memory.steps[0] = 0
     if _plans(memory.goal) or memory.goal.confident:
-        beliefs.fit(memory.belief, tally.wins, True)
+        _fit(memory, tally, True)
         _weigh(memory, tally)
 
 
@@ -128,7 +135,7 @@ def absorb(memory: Memory, tally: Tally, i: int, j: int, wins: float, losses: fl
     memory.steps[0] += 1
     precision = beliefs.update(memory.belief, i, j, wins, losses)
     if memory.steps[0] % memory.fit_every == 0:
-        beliefs.fit(memory.belief, tally.wins, False)
+        _fit(memory, tally, False)
     if memory.steps[0] % memory.weigh_every == 0:
         _weigh(memory, tally)
     elif memory.plan.formed[0]:

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     information: np.ndarray  # of one comparison, in the lower triangle
     laplacian: np.ndarray
     scale: np.ndarray  # one number: what the weights were divided by
+    scatter: np.ndarray  # one number: see ``belief.pair_scatter``
     chosen: np.ndarray  # the top items when the weights were set
     covariance: np.ndarray  # S as it will be once the open questions are answered
     reach: np.ndarray  # S L S
@@ -45,6 +46,7 @@ def new_plan(items: int) -> Plan:
         information,
         laplacian,
         np.ones(1),
+        np.zeros(1),
         np.zeros(items, bool),
         covariance,
         reach,
@@ -149,6 +151,10 @@ def best_pair(
                 continue
             variance, information = contrast(plan.covariance, i, j), plan.information[i, j]
             gain = information / (1.0 + information * variance)
+            if plan.scatter[0] > 0.0 and goal.selection == EXPECTED_LOSS:
+                # Repeats of a pair tell more and more of its own quirk, and less of the scores.
+                repeats = tally.wins[i, j] + tally.wins[j, i] + plan.waiting[i, j]
+                gain /= (1.0 + plan.scatter[0] * information * repeats) ** 2
             if goal.selection == INFORMATION_GAIN and not look_ahead:
                 worth = gain * variance
             else:
