@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +20,7 @@ class Result:
     """A headline, a table, and sentences on what to beware of. Subclasses set ``repr=False``."""
 
     table: "pd.DataFrame"
+    decimals: ClassVar[int | None] = None  # of the numbers shown; None for four significant digits
 
     def headline(self) -> str:
         raise NotImplementedError
@@ -31,7 +32,7 @@ class Result:
         return self.table
 
     def __repr__(self) -> str:
-        table = text_table(self.shown_table(), _ROWS_IN_REPR)
+        table = text_table(self.shown_table(), _ROWS_IN_REPR, self.decimals)
         return "\n".join([printable(self.headline()), table, *map(printable, self.notes())])
 
     def _repr_html_(self) -> str:
@@ -85,8 +86,12 @@ def _with_text(table: "pd.DataFrame", change: Any) -> "pd.DataFrame":
     return flat
 
 
-def text_table(table: "pd.DataFrame", most_rows: int | None = None) -> str:
+def text_table(table: "pd.DataFrame", most_rows: int | None = None, decimals: int | None = None) -> str:
     flat = _with_text(table, printable)
+    if decimals is not None:
+        for name in flat.select_dtypes("float"):
+            places = decimals if (flat[name] % 1).any() else 0
+            flat[name] = flat[name].map(f"{{:z.{places}f}}".format, na_action="ignore")
     return flat.to_string(index=False, float_format=_short, na_rep="", max_rows=most_rows)
 
 
@@ -107,8 +112,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def render(table: "pd.DataFrame", output_format: str, document: Mapping[str, Any]) -> str:
+def render(
+    table: "pd.DataFrame", output_format: str, document: Mapping[str, Any], decimals: int | None = None
+) -> str:
     """What a command prints: the table as text or CSV, or the document as JSON."""
     if output_format == "json":
         return json.dumps(_plain(document), indent=2)
-    return csv_table(table).removesuffix("\n") if output_format == "csv" else text_table(table)
+    return (
+        csv_table(table).removesuffix("\n") if output_format == "csv" else text_table(table, None, decimals)
+    )

@@ -90,7 +90,7 @@ def command(
         **details,
     }
     click.echo(printable(result.headline()), err=True)
-    click.echo(render(table, output_format, document))
+    click.echo(render(table, output_format, document, 1 if elo else result.decimals))
     for sentence in result.warnings:
         click.echo(f"Warning: {printable(sentence)}", err=True)
 

@@ -89,7 +89,12 @@ def _known_header(rows: Sequence[Sequence[str]], is_header: HeaderTest | None) -
 def _likely_header(rows: Sequence[Sequence[str]]) -> int:
     widths = [_filled_width(row) for row in rows]
     usual = statistics.median_high([width for width in widths if width] or [0])
-    return next((at for at, width in enumerate(widths) if width >= usual), 0)
+    # In a wide table one heading may be blank, such as that of a matrix's labels.
+    fits = (
+        width >= usual or sum(map(bool, row)) == usual - 1 > 2
+        for width, row in zip(widths, rows, strict=True)
+    )
+    return next((at for at, fit in enumerate(fits) if fit), 0)
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -21,9 +21,8 @@ def word_key(outcome: str) -> str:
     return re.sub(r"[\s_()\[\]]", "", loose_name(outcome))
 
 
-TIES = _words(
-    tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2 1\u20442-1\u20442"
-)
+TIES = _words(tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2")
+TIES[word_key("½-½")] = TIE
 _SIDES = TIES | _words("left first 1-0", "right second 0-1")
 _LETTERS = _words("a modela a>b a>>b b<a b<<a", "b modelb b>a b>>a a<b a<<b")
 # Here A is the away side, so the letters of the other layouts are unknown.

@@ -6,15 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from bayesrank.arguments import whole_number
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.outcomes import MOST_WEIGHT
+from bayesrank.data.outcomes import LEAST_WEIGHT, MOST_WEIGHT
 from bayesrank.data.table import Table, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing
 
-_NO_COUNT = f"is negative or no number of wins. Give a count from 0 to {MOST_WEIGHT:g}."
+_NO_COUNT = f"is negative or no number of wins. Give 0, or from {LEAST_WEIGHT:g} to {MOST_WEIGHT:g}."
 _LIKELY_CORNERS = 30
+_MOST_ITEMS = 2_000_000
 _MARGINS = ("total", "all", "sum")
+
+
+def _no_count(values: np.ndarray) -> np.ndarray:
+    return (values != 0) & ((values < LEAST_WEIGHT) | (values > MOST_WEIGHT))
 
 
 def matrix_comparisons(
@@ -25,6 +31,7 @@ def matrix_comparisons(
         raise InputError(
             f"{source} has shape {wins.shape}. Give a square win matrix, or (winner, loser) pairs."
         )
+    whole_number("The side of a win matrix", wins.shape[0], most=_MOST_ITEMS)
     names = [str(position) for position in range(wins.shape[0])] if items is None else list(items)
     if hasattr(wins, "tocoo"):
         entries = wins.tocoo()
@@ -32,7 +39,7 @@ def matrix_comparisons(
     else:
         winner, loser = np.nonzero(wins)
         count = np.asarray(wins)[winner, loser].astype(float)
-    if (bad := (count < 0) | (count > MOST_WEIGHT)).any():
+    if (bad := _no_count(count)).any():
         at = bad.argmax()
         raise InputError(
             f"{source}, row {names[winner[at]]!r}, column {names[loser[at]]!r}: {count[at]:g} {_NO_COUNT}"
@@ -104,7 +111,7 @@ def labelled_matrix(table: Table) -> Comparisons | None:
     np.fill_diagonal(
         wins, np.where(np.isinf(wins.diagonal()), 0, wins.diagonal())
     )  # people put crosses there
-    for winner, loser in np.argwhere((wins < 0) | (wins > MOST_WEIGHT))[:1]:
+    for winner, loser in np.argwhere(_no_count(wins))[:1]:
         column = column_of[items[loser]]
         table.fail(
             rows[winner],

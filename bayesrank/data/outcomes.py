@@ -11,7 +11,7 @@ from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key, 
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
-MOST_WEIGHT = 1e15
+LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e15
 NO_OUTCOME = "with no outcome"
 _MEANINGS = {"left": LEFT, "right": RIGHT, "tie": TIE, "skip": np.nan}
 _UNKNOWN = np.inf
@@ -55,6 +55,11 @@ class Screen:
         self.refuse(np.isinf(values), column, "is not a number. Correct it")
         self.refuse(values < 0, column, "is negative. Make it zero or more")
         self.refuse(values > MOST_WEIGHT, column, f"is above {MOST_WEIGHT:g}. Scale the column down")
+        self.refuse(
+            (values > 0) & (values < LEAST_WEIGHT),
+            column,
+            f"is below {LEAST_WEIGHT:g}. Make it zero or larger",
+        )
         return np.clip(values, 0, MOST_WEIGHT)
 
     def flags(self, column: str, empty: bool) -> np.ndarray:

@@ -58,7 +58,7 @@ def read_rows(
     labels |= {name: table.labels(table.require(name)) for name in keep if name not in labels}
 
     weight = np.ones(table.rows) if weight is None else weight
-    remarks = _look_alikes(names)
+    remarks = _look_alikes(names) + (_run_together(names) if table.escaped else ())
     read = Comparisons(
         names, left, right, share, weight, ordered, labels, match.layout.name, columns, screen.counts, remarks
     )
@@ -98,6 +98,19 @@ def _skip_repeats(screen: Screen, key: Sequence[str], sides: Sides, share: np.nd
     screen.skip(repeated, "repeating a key")
 
 
+def _run_together(names: Sequence[str]) -> tuple[str, ...]:
+    """In a text file, two stray double quotes turn all the rows between them into one name."""
+    broken = listing([name for name in names if "\n" in name], 2)
+    return (
+        (
+            f"Some names hold a line break: {broken}. If these are rows run together, remove a stray double "
+            "quote.",
+        )
+        if broken
+        else ()
+    )
+
+
 def _look_alikes(names: Sequence[str]) -> tuple[str, ...]:
     keys = list(map(loose_name, names))
     if len(set(keys)) == len(keys):
@@ -108,6 +121,6 @@ def _look_alikes(names: Sequence[str]) -> tuple[str, ...]:
     groups = [listing(group) for group in alike.values() if len(group) > 1]
     more = f"; and {len(groups) - 5:,} more" if len(groups) > 5 else ""
     return (
-        "Some names differ only in letter case, spacing or the coding of accents, and count as different "
-        f"items: {'; '.join(groups[:5])}{more}. Spell them alike if they are one item.",
+        "Some names differ only in letter case, spacing, a full stop or the coding of accents, and count "
+        f"as different items: {'; '.join(groups[:5])}{more}. Spell them alike if they are one item.",
     )

@@ -51,8 +51,8 @@ def column_key(name: str) -> str:
 
 
 def loose_name(name: str) -> str:
-    """What is left of an item's name without case, spacing and the coding of accents."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """What is left of an item's name without case, spacing, a full stop and the coding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def several(names: Any) -> list[str]:

@@ -21,6 +21,7 @@ class GroupedFit(Result):
     comparisons: Comparisons
     by: str
     fits: Mapping[str, Fit]
+    decimals = Fit.decimals
 
     def __getitem__(self, value: Any) -> Fit:
         if cell_text(value) not in self.fits:

@@ -165,7 +165,9 @@ class Iterative:
             direction = guessed + size / before * direction
             image = self.diagonal * direction
             elimination.add_product(graph.pairs.first, graph.pairs.second, self.weights, direction, image)
-            length = size / (direction @ image)
+            if not (bend := direction @ image) > 0:  # lost to rounding
+                break
+            length = size / bend
             x += length * direction
             residual -= length * image
         return None

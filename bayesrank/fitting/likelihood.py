@@ -19,7 +19,7 @@ from bayesrank.fitting.laplacian import Graph
 _MOST_STEPS = 300
 _SETTLED = 1e-6  # the error after a Newton step this small is about its square
 _LONGEST_STEP = 4.0
-_FLATTEST = 1e-100  # keeps a pair that is far apart from dropping out of the graph
+_FLATTEST = 1e-200  # keeps a pair that is far apart from dropping out of the graph
 _SAFE_STEP = 0.1  # over so short a step the curvature hardly changes
 
 

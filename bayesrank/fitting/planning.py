@@ -211,14 +211,15 @@ def plan(
 ) -> Plan:
     """Judge a design before collecting: will the MLE exist, and how good will it be?
 
-    ``design`` is a symmetric or triangular matrix of the number of comparisons of each pair, or a list of
-    pairs with an entry for each comparison. With ``comparisons`` it gives only the proportions, and that many
-    are shared out. ``scores`` are the assumed true scores: by name, or in the order of a matrix's rows. They
-    default to level items, which is the most hopeful case.
+    ``design`` is a symmetric or triangular matrix of the number of comparisons of each pair, a list of
+    pairs with an entry for each comparison, or a frame of left, right and perhaps count. With ``comparisons``
+    it gives only the proportions, and that many are shared out. ``scores`` are the assumed true scores: by
+    name, or in the order of a matrix's rows. They default to level items, which is the most hopeful case.
     """
     model_code(model)
     replications, seed = whole_number("replications", replications, 1, 10**6), whole_number("seed", seed)
-    rows = read_comparisons(design)
+    has_sides = {"left", "right"} <= set(getattr(design, "columns", ()))
+    rows = read_comparisons(design, **({"winner": "left", "loser": "right"} if has_sides else {}))
     is_matrix = rows.layout == "win matrix"
     items, theta = _assumed_scores(scores, rows.items, is_matrix)
     whole_number("The number of items", len(items), 2, MOST_ITEMS)

@@ -62,6 +62,7 @@ class Fit(Result):
 
     _estimate: Estimate
     options: Options
+    decimals = 3
 
     @classmethod
     def of(cls, comparisons: Comparisons, options: Options) -> "Fit":

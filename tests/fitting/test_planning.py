@@ -58,10 +58,11 @@ def test_a_design_may_be_a_triangle_named_pairs_or_proportions():
     plans = [
         br.plan(np.triu(DESIGN), SCORES),
         br.plan(pairs, named),
+        br.plan(pd.DataFrame(pairs, columns=["left", "right"]), named),
         br.plan(frame, named),
         br.plan(DESIGN / 7, SCORES, comparisons=9),
     ]
-    assert [plan.lambda_2 for plan in plans] == pytest.approx([br.plan(DESIGN, SCORES).lambda_2] * 4)
+    assert [plan.lambda_2 for plan in plans] == pytest.approx([br.plan(DESIGN, SCORES).lambda_2] * 5)
 
 
 def test_a_design_that_leaves_an_item_out_can_have_no_mle():

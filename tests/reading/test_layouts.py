@@ -144,6 +144,10 @@ def test_names_that_differ_only_in_case_stay_apart_with_a_message(read):
     assert "'GPT' and 'gpt'" in rows.notes()[0]
 
 
+def test_rows_swallowed_by_stray_quotes_get_a_message(read):
+    assert "stray double quote" in read('winner,loser / "til,x / y,x / "til,x').notes()[0]
+
+
 def test_a_key_must_not_hide_a_different_answer(read):
     text = rows_of("left,right,winner,id,judge", "left,1,p", "right,1,q", "right,1,q", "left,,", "left,,")
     with pytest.raises(br.InputError, match=r"line 3: the key '1' .* at line 2"):
