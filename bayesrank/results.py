@@ -71,7 +71,7 @@ def from_spreadsheet_safe(text: str) -> str:
 
 
 def _short(number: float) -> str:
-    return f"{number:.4g}" if abs(number) < 1e4 else f"{number:.0f}"
+    return f"{number:.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.4g}"
 
 
 def _flat(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -124,7 +124,12 @@ def _find_header(text: str, separators: str, is_header: HeaderTest | None) -> tu
 
 def _delimited(text: str, source: str, separator: str | None, is_header: HeaderTest | None) -> Table:
     separator = "\t" if separator in ("tab", r"\t") else separator
-    if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
+    if separator is not None and (
+        not isinstance(separator, str)
+        or len(separator) != 1
+        or not separator.isascii()
+        or separator in '"\r\n'
+    ):
         raise InputError(f"separator must be one character, such as ';', or 'tab', not {separator!r}.")
     separator, first_line, header = _find_header(text, separator or _SEPARATORS, is_header)
     body = text.split("\n", first_line - 1)[-1]

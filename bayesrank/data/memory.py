@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ def held_data(data: Any) -> Table | Comparisons:
         if data.dtype.names:
             return frame_table(pd.DataFrame(data))
         if data.ndim == 2 and data.shape[1] == 2 and not _is_matrix(data):
+            if len(data) == 2 and data.dtype.kind in "biuf":
+                raise InputError(
+                    "A 2 x 2 array could be a win matrix or two pairs. Make its diagonal zero, or give a "
+                    "list of (winner, loser) tuples."
+                )
             return columns_table(["winner", "loser"], list(np.asarray(data).T))
         if data.dtype.kind in "biuf" or not data.ndim:
             return matrix_comparisons(data)
@@ -51,6 +57,12 @@ def held_data(data: Any) -> Table | Comparisons:
 
 def _frame(frame: pd.DataFrame) -> Table:
     """A frame whose index repeats its columns is a win matrix, and the index becomes its first column."""
+    if (frame.columns.name, frame.index.name) in (("loser", "winner"), ("winner", "loser")):
+        # A cross-tabulation, which has no column for an unbeaten item and no row for a winless one.
+        wins = frame if frame.index.name == "winner" else frame.T
+        if wins.index.is_unique and wins.columns.is_unique:
+            names = wins.index.union(wins.columns, sort=False)
+            frame = wins.reindex(index=names, columns=names)
     if len(frame) == len(frame.columns) > 1:
         down, across = ([cell_text(name) for name in axis] for axis in frame.axes)
         if set(down) == set(across) and (across != ["0", "1"] or _is_matrix(frame.to_numpy())):
@@ -72,7 +84,5 @@ def _is_matrix(cells: np.ndarray) -> bool:
     """Two pairs of numbers look like a matrix of two items, but only the matrix has an empty diagonal."""
     if cells.shape[0] != cells.shape[1]:
         return False
-    numeric = cells.dtype.kind in "biuf" or all(
-        isinstance(cell, int | float | np.number) for cell in cells.flat
-    )
+    numeric = cells.dtype.kind in "biuf" or all(isinstance(cell, Real) for cell in cells.flat)
     return numeric and (len(cells) != 2 or not np.nan_to_num(cells.diagonal().astype(float)).any())

@@ -72,6 +72,7 @@ class Sides(NamedTuple):
     left: np.ndarray
     right: np.ndarray
     names: list[str]
+    loose_names: list[str]
 
 
 def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
@@ -159,8 +160,11 @@ def _worded(
     if winner_is == "side":
         return by_side
 
-    exact = {name: code for code, name in enumerate(sides.names)}
-    folded = {loose_name(name): code for name, code in exact.items()}
+    codes = range(len(sides.names))
+    exact, folded = (
+        dict(zip(sides.names, codes, strict=True)),
+        dict(zip(sides.loose_names, codes, strict=True)),
+    )
     item = [
         -1 if key in own or not name else exact.get(name, folded.get(loose_name(name), -1))
         for name, key in zip(outcome.names, keys, strict=True)

@@ -16,7 +16,7 @@ from bayesrank.results import listing
 def _shared_codes(left: Labels, right: Labels) -> Sides:
     code = {name: position for position, name in enumerate(left.names)}
     position = np.array([code.setdefault(name, len(code)) for name in right.names], np.int32)
-    return Sides(np.require(left.codes, requirements="W"), position.take(right.codes), list(code))
+    return Sides(left.codes.copy(), position.take(right.codes), list(code), list(map(loose_name, code)))
 
 
 def read_rows(
@@ -30,7 +30,7 @@ def read_rows(
     table, columns = screen.table, match.columns
     has_sides = "loser" not in columns
     one, two = (columns[role] for role in (("left", "right") if has_sides else ("winner", "loser")))
-    sides = left, right, names = _shared_codes(table.labels(one), table.labels(two))
+    sides = left, right, names, loose_names = _shared_codes(table.labels(one), table.labels(two))
     if one in names and two in names:
         screen.skip((left == names.index(one)) & (right == names.index(two)), "repeating the header")
     blank = names.index("") if "" in names else -1
@@ -58,7 +58,7 @@ def read_rows(
     labels |= {name: table.labels(table.require(name)) for name in keep if name not in labels}
 
     weight = np.ones(table.rows) if weight is None else weight
-    remarks = _look_alikes(names) + (_run_together(names) if table.escaped else ())
+    remarks = _look_alikes(names, loose_names) + (_run_together(names) if table.escaped else ())
     read = Comparisons(
         names, left, right, share, weight, ordered, labels, match.layout.name, columns, screen.counts, remarks
     )
@@ -111,8 +111,7 @@ def _run_together(names: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def _look_alikes(names: Sequence[str]) -> tuple[str, ...]:
-    keys = list(map(loose_name, names))
+def _look_alikes(names: Sequence[str], keys: Sequence[str]) -> tuple[str, ...]:
     if len(set(keys)) == len(keys):
         return ()
     alike: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesrank.errors import InputError
-from bayesrank.results import from_spreadsheet_safe, listing
+from bayesrank.results import from_spreadsheet_safe, listing, printable
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-"})
 _TRUTH = {
@@ -91,6 +91,8 @@ def _factorised(cells: Any) -> tuple[np.ndarray, list[Any]]:
         return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     if isinstance(cells, list | tuple):
         cells = np.fromiter(cells, object, len(cells))
+    if isinstance(cells, pd.arrays.NumpyExtensionArray):
+        cells = np.asarray(cells)  # which is factorised without a separate search for missing values
     try:
         codes, values = pd.factorize(cells)
     except TypeError:  # lists or objects in the cells
@@ -236,7 +238,8 @@ def records_table(
     records: Sequence[Any], source: str = "The data", place: Callable[[int], str] = _row_number
 ) -> Table:
     """A table from dictionaries, or from (winner, loser) pairs."""
-    if records and all(isinstance(record, dict) for record in records):
+    kinds = set(map(type, records))
+    if records and all(issubclass(kind, dict) for kind in kinds):
         keys = list(dict.fromkeys(key for shape in dict.fromkeys(map(tuple, records)) for key in shape))
         return Table(
             source,
@@ -245,13 +248,14 @@ def records_table(
             lambda position: [record.get(keys[position]) for record in records],
             place,
         )
-    if records and getattr(records[0], "_fields", None) not in (None, ()):
+    if len(kinds) == 1 and hasattr(records[0], "_fields"):
         return columns_table(records[0]._fields, list(zip(*records, strict=False)), source, place)
-    for row, record in enumerate(records):
-        if not isinstance(record, tuple | list | np.ndarray) or len(record) != 2:
-            raise InputError(
-                f"{source}, {place(row)}: {str(record)[:60]} is no (winner, loser) pair. "
-                "Give only such pairs, or only records with named fields."
-            )
+    if not (kinds <= {tuple, list} and set(map(len, records)) <= {2}):
+        for row, record in enumerate(records):
+            if not isinstance(record, tuple | list | np.ndarray) or len(record) != 2:
+                raise InputError(
+                    f"{source}, {place(row)}: {printable(str(record)[:60])} is no (winner, loser) pair. "
+                    "Give only such pairs, or only records with named fields."
+                )
     sides = [[record[side] for record in records] for side in (0, 1)]
     return columns_table(["winner", "loser"], sides, source, place)

@@ -20,7 +20,8 @@ from bayesrank.fitting.likelihood import chances, differences, information
 from bayesrank.results import Result, counted, listing
 
 MOST_ITEMS = 5000
-_MOST_SCORE = 1000.0
+_MOST_SCORE = 1e6
+_LEAST_INFORMATION = 1e-100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -234,9 +235,19 @@ def plan(
     elif (counts % 1).any():
         raise InputError("design holds fractions. Give whole counts, or their total as comparisons.")
     pairs = _as_ties(pairs, counts)
-    found = connectivity.components(pairs)
-    group = np.zeros(len(items), np.int64) if found is None else found[1]
+    group = _groups(pairs)
+    telling = information(model_code(model), pairs, theta) > _LEAST_INFORMATION
+    if not telling.all() and _groups(_as_ties(pairs, 1.0 * telling)).max() > group.max():
+        raise InputError(
+            "Some scores are so far apart that comparing them tells nothing. Give scores on the model's "
+            "scale, not in Elo points."
+        )
     return Plan(items, theta, model, replications, seed, Graph(pairs, group, int(group.max()) + 1))
+
+
+def _groups(pairs: Pairs) -> np.ndarray:
+    found = connectivity.components(pairs)
+    return np.zeros(pairs.items, np.int64) if found is None else found[1]
 
 
 def _as_ties(pairs: Pairs, counts: np.ndarray) -> Pairs:

@@ -63,3 +63,12 @@ def test_only_the_odd_judge_is_flagged(votes, taste, rows):
     sound = votes(scores, 1200).assign(judge=np.arange(1200) % 8)
     judges = br.fit(pd.concat([sound, votes(taste * scores, rows, 1).assign(judge=99)])).checks.judges
     assert judges.index[judges["flagged"]].tolist() == ["99"]
+
+
+@pytest.mark.parametrize("items", [2, 12])
+def test_a_judge_who_exactly_cancels_the_others_is_flagged(votes, items):
+    sound = votes(np.linspace(-1, 1, items), 25 * items)
+    sound["judge"] = sound.index % 5
+    result = br.fit(pd.concat([sound, sound.assign(share=1 - sound["share"], judge=99)]))
+    assert set(result.table["score"]) == {0}
+    assert result.checks.judges.query("flagged").index.tolist() == ["99"]

@@ -80,6 +80,7 @@ def test_a_design_that_leaves_an_item_out_can_have_no_mle():
         (DESIGN, [0, 1, 2, np.nan]),
         ([("a", "b")], {"a": 0}),
         (DESIGN, "high"),
+        (DESIGN, [1000, 1400, 1800, 2200]),
     ],
 )
 def test_bad_designs_are_refused(design, scores):
