@@ -20,8 +20,8 @@ def _checked_top(top: int | None) -> int | None:
 class ExpectedLoss(SelectionRule):
     """The pair that most lowers the expected number of pairs in the wrong order.
 
-    With ``top``, only pairs of a chosen and a left-out item count. Beside a ``ConfidenceStop`` it works on the
-    pairs that keep the run from ending.
+    With ``top``, only pairs of a chosen and a left-out item count. Beside a ``ConfidenceStop`` it works on
+    the pairs that keep the run from ending.
     """
 
     top: int | None = None
@@ -55,7 +55,7 @@ class CostStop(StoppingRule):
 
 @dataclass(frozen=True)
 class ConfidenceStop(StoppingRule):
-    """Stop when, with chance ``confidence``, no two items more than ``tolerance`` apart are in the wrong order.
+    """Stop when, with chance ``confidence``, no two items over ``tolerance`` apart are in the wrong order.
 
     With ``top``: when no item left out beats a chosen one by more than that. The claim is about any true
     scores, so the prior plays no part in it.
@@ -75,11 +75,11 @@ class ConfidenceStop(StoppingRule):
 
 
 def require_an_end(policy: Policy) -> None:
-    """Refuse a policy that two equal items would keep going for ever."""
+    """Refuse a confidence that two equal items would put out of reach."""
     stop = policy.rule(ConfidenceStop)
-    if stop and stop.tolerance == 0 and len(policy.stops) == 1:
+    if stop and stop.tolerance == 0 and not policy.rule(Budget):
         raise InputError(
-            "A confidence with no positive tolerance and no budget would never stop on two equal items. "
+            "A confidence with no positive tolerance and no budget is never reached if two items are equal. "
             "Give a tolerance (the largest difference of scores that you do not care about) or a budget."
         )
 
@@ -96,8 +96,8 @@ def bayes_policy(
 ) -> Policy:
     """Rank all items, or find the ``top`` few, until the first of the given stops.
 
-    ``budget`` is a number of comparisons, ``cost`` as in ``CostStop``, and ``confidence`` and ``tolerance`` as
-    in ``ConfidenceStop``. ``prior`` defaults to ``Normal()``.
+    ``budget`` is a number of comparisons, ``cost`` as in ``CostStop``, and ``confidence`` and ``tolerance``
+    as in ``ConfidenceStop``. ``prior`` defaults to ``Normal()``.
     """
     stops: list[StoppingRule] = []
     if confidence is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesrank.arguments import model_code, whole_number
 from bayesrank.core.links import cdf
 from bayesrank.errors import InputError
-from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop
+from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop, ExpectedLoss
 from bayesrank.policies.policy import Policy, Stop
 from bayesrank.policies.posterior import gaussian_engine
 from bayesrank.policies.posterior.goal import OTHER_SELECTION
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_RUNS, _LEAST_RUNS = 200, 5
-_STEPS = 40_000  # of all rehearsals together, unless the least number of them takes more
+_STEPS = 20_000  # of all rehearsals together, unless the least number of them takes more
+_LONGEST = 50_000  # steps of one rehearsal of a few items
 _MOST_ITEMS = 64  # rehearsed one by one; beyond that, an item stands for several
 _STRIDES = 24  # a rehearsal repeats a question once for every so many comparisons an item
 
@@ -48,7 +49,7 @@ class Forecast(Result):
         return self.spent + self.remaining
 
     @property
-    def table(self) -> "pd.DataFrame":  # type: ignore[override]
+    def table(self) -> "pd.DataFrame":
         import pandas as pd
 
         names = ("spent", "remaining", "low", "high", "total")
@@ -59,7 +60,9 @@ class Forecast(Result):
             return f"At least {self.remaining:,} more comparisons"
         if self.low == self.high == self.remaining:
             return f"{self.remaining:,} more comparisons"
-        return f"About {self.remaining:,} more comparisons ({self.low:,} to {self.high:,} in four runs of five)"
+        return (
+            f"About {self.remaining:,} more comparisons ({self.low:,} to {self.high:,} in four runs of five)"
+        )
 
 
 def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -> Forecast:
@@ -84,12 +87,12 @@ def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -
     lengths: list[float] = []
     for scores in _likely_scores(state, generator, seed):
         lengths.append(stage.rehearse(scores, room, generator))
-        if stage.steps >= _STEPS and (len(lengths) >= _LEAST_RUNS or stage.cut_short):
+        if stage.cut_short or (stage.steps * stage.slowness >= _STEPS and len(lengths) >= _LEAST_RUNS):
             break
     # Weibull's positions allow for how few the rehearsals may be.
-    low, high = np.quantile(lengths, [0.1, 0.9], method="weibull")
-    counts = (max(1, round(count)) for count in (np.mean(lengths), low, high))
-    return Forecast(state.comparisons, *counts, at_least=stage.cut_short)  # type: ignore[misc]
+    ends = np.quantile(lengths, [0.1, 0.9], method="weibull")
+    remaining, low, high = (max(1, round(count)) for count in (np.mean(lengths), *ends))
+    return Forecast(state.comparisons, remaining, low, high, stage.cut_short)
 
 
 def _likely_scores(state: State, generator: np.random.Generator, seed: int) -> np.ndarray:
@@ -106,7 +109,7 @@ def _likely_scores(state: State, generator: np.random.Generator, seed: int) -> n
 
 
 class _Stage:
-    """A copy of a run to rehearse on. If there are many items, each of its own stands for a group of ranks."""
+    """A copy of a run to rehearse on. Where items are many, each of its own stands for a group of ranks."""
 
     def __init__(self, state: State) -> None:
         self.source, self.steps, self.cut_short = state, 0, False
@@ -123,6 +126,8 @@ class _Stage:
             self.state = State(policy, len(self.sizes))
         else:
             self.state = State(state.policy, state.items, state.tally.allowed)
+        # Work is counted in steps and not in seconds, so that a forecast does not depend on the machine.
+        self.slowness = max(1.0, (self.state.items / (4 if "mle" in state.engines else _MOST_ITEMS)) ** 2)
 
     def rehearse(self, scores: np.ndarray, room: int, generator: np.random.Generator) -> float:
         """The comparisons from here to the end of one run, at most ``room``."""
@@ -134,7 +139,7 @@ class _Stage:
         else:
             state.restart(key, wins, self.source.comparisons)
         length = 0
-        for _ in range(_STEPS * _MOST_ITEMS**2 // max(_MOST_ITEMS, state.items) ** 2 + 1):
+        for _ in range(math.ceil(_LONGEST / self.slowness)):
             if length >= room or state.verdict():
                 return min(length, room)
             i, j = state.next_pair()
@@ -186,9 +191,9 @@ def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy
         if isinstance(stop, ConfidenceStop):
             confidence = min(1 - rarer * (1 - stop.confidence), math.nextafter(1, 0))
             return ConfidenceStop(confidence, stop.tolerance, small_top)
-        return CostStop(max(cheaper * stop.cost, LEAST_COST), small_top) if isinstance(stop, CostStop) else stop
+        return (
+            CostStop(max(cheaper * stop.cost, LEAST_COST), small_top) if isinstance(stop, CostStop) else stop
+        )
 
-    selection = policy.selection
-    if getattr(selection, "top", None):
-        selection = type(selection)(small_top)  # type: ignore[call-arg]
+    selection = ExpectedLoss(small_top) if policy.rule(ExpectedLoss) else policy.selection
     return sizes, dataclasses.replace(policy, selection=selection, stopping=[*map(scaled, policy.stops)])

@@ -1,9 +1,9 @@
 """A Gaussian posterior: a normal prior times the log-likelihood's quadratic expansion about a ``centre``.
 
-Laplace's method would expand about the mode. But where one item always wins, the mode lies so far out that the
-likelihood is flat there, and twenty wins of twenty would seem to prove nothing. So the centre is the mode
-after a few imaginary ties, shared out over the pairs by their leverage as in Firth's correction. The expansion
-itself is of the real answers alone, so the ties leave no bias of first order in the mean.
+Laplace's method would expand about the mode. But where one item always wins, the mode lies so far out that
+the likelihood is flat there, and twenty wins of twenty would seem to prove nothing. So the centre is the mode
+after a few imaginary ties, shared out over the pairs by their leverage as in Firth's correction. The
+expansion itself is of the real answers alone, so the ties leave no bias of first order in the mean.
 """
 
 import math
@@ -15,17 +15,19 @@ from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import pair_loss
 from bayesrank.policies.posterior.dense import contrast, dot, invert, row_difference, subtract_outer
 
+_TIES = 2.0  # imaginary wins, and as many losses, on a pair of leverage 1, as in Agresti and Coull's interval
 _NEWTON_STEPS = 100
 _MOST_ROUNDS = 12
 _SETTLED = 0.1
+_PRIOR_ITEMS = 2.0  # the stated scale counts for as much as this many known scores
 _FAIR_PRECISION = 0.3
 _CLOSE_ENOUGH = 0.02  # the mean is one more Newton step from the centre, so its error is about the square
 
 
 class Belief(NamedTuple):
     model: int
-    ties: float  # imaginary wins, and as many losses, on a pair of leverage 1
     precision: np.ndarray  # of the prior, whose mean is zero
+    scale: float  # if positive, the prior's scale is learned from the answers, starting from this one
     centre: np.ndarray
     mean: np.ndarray
     covariance: np.ndarray  # right for differences; the common level of the scores is left arbitrary
@@ -34,13 +36,13 @@ class Belief(NamedTuple):
     work: np.ndarray
 
 
-def new_belief(model: int, ties: float, precision: np.ndarray) -> Belief:
+def new_belief(model: int, precision: np.ndarray, learns: bool = False) -> Belief:
     items = len(precision)
     pairs = items * (items - 1) // 2
     return Belief(
         model,
-        ties,
-        precision,
+        precision.copy(),
+        scale=precision[0] ** -0.5 if learns else 0.0,
         centre=np.zeros(items),
         mean=np.zeros(items),
         covariance=np.zeros((items, items)),
@@ -149,7 +151,10 @@ def _set_mean(belief: Belief, pairs: int) -> None:
 def _set_covariance(belief: Belief, pairs: int) -> None:
     hessian, diagonal, items = belief.covariance, belief.work[1], len(belief.mean)
     # Under a prior that treats items alike, pinning the scores' sum changes no difference and saves digits.
-    pin = 1.0 / items if belief.precision[0] == belief.precision[1] else 0.0
+    pin = 0.0
+    if belief.precision[0] == belief.precision[1]:
+        for i in range(items):
+            pin += (1.0 + diagonal[i]) / items**2
     for i in range(items):
         for j in range(i):
             hessian[i, j] = pin
@@ -163,12 +168,14 @@ def _set_covariance(belief: Belief, pairs: int) -> None:
 def _begin(belief: Belief, wins: np.ndarray) -> int:
     for i in range(len(belief.centre)):
         belief.centre[i] = 0.0
+        if belief.scale:
+            belief.precision[i] = belief.scale**-2
     return _list_pairs(belief, wins)
 
 
 @lean_kernel
 def find_mode(belief: Belief, wins: np.ndarray) -> int:
-    """Set the mean to the plain mode, with no ties and no K^3 work. Return the number of pairs with answers."""
+    """Set the mean to the plain mode, with no K^3 work. Return the number of pairs with answers."""
     pairs = _begin(belief, wins)
     _move_centre(belief, pairs, 0.0)
     _set_mean(belief, pairs)
@@ -181,25 +188,46 @@ def laplace(belief: Belief, wins: np.ndarray) -> None:
 
 
 @lean_kernel
+def _leverage(belief: Belief, pair: int) -> float:
+    """The share of a pair's precision that its own answers give."""
+    variance = contrast(belief.covariance, belief.ends[pair, 0], belief.ends[pair, 1])
+    return min(1.0, belief.terms[pair, 3] * variance)
+
+
+@lean_kernel
+def _learn_scale(belief: Belief, measured: float) -> float:
+    """One step of MacKay's rule for the prior's scale, from the total leverage. Return how far it moved."""
+    precision = (measured + _PRIOR_ITEMS) / (dot(belief.mean, belief.mean) + _PRIOR_ITEMS * belief.scale**2)
+    change = 0.5 * abs(math.log(precision / belief.precision[0]))
+    for i in range(len(belief.precision)):
+        belief.precision[i] = precision
+    return change
+
+
+@lean_kernel
 def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> int:
     """Set the mean and the covariance, from the counts alone or from a belief that has taken them all in.
 
-    Leverages and the centre depend on each other. A running belief needs only one round of the two. The number
-    of pairs with answers is returned.
+    Leverages and the centre depend on each other. A running belief needs only one round of the two. The
+    number of pairs with answers is returned.
     """
     pairs = _begin(belief, wins) if afresh else _list_pairs(belief, wins)
     _expand(belief, pairs, 0.0)
     if afresh:
         _set_covariance(belief, pairs)
+        _set_mean(belief, pairs)
     for _ in range((_MOST_ROUNDS if afresh else 1) if pairs else 0):
+        measured = 0.0
         for pair in range(pairs):
-            variance = contrast(belief.covariance, belief.ends[pair, 0], belief.ends[pair, 1])
-            belief.terms[pair, 2] = belief.ties * min(1.0, belief.terms[pair, 3] * variance)
-        moved = _move_centre(belief, pairs, 1.0)
+            leverage = _leverage(belief, pair)
+            belief.terms[pair, 2] = _TIES * leverage
+            measured += leverage
+        moved = _learn_scale(belief, measured) if belief.scale else 0.0
+        moved = max(moved, _move_centre(belief, pairs, 1.0))
         _set_covariance(belief, pairs)
+        _set_mean(belief, pairs)
         if moved < _SETTLED:
             break
-    _set_mean(belief, pairs)
     return pairs
 
 
@@ -215,7 +243,7 @@ def pair_scatter(belief: Belief, pairs: int) -> float:
         wins, losses, precision = belief.terms[pair, 0], belief.terms[pair, 1], belief.terms[pair, 3]
         if wins + losses > 1.0 and precision > _FAIR_PRECISION:
             _, slope, precision = pair_loss(belief.model, belief.mean[i] - belief.mean[j], wins, losses)
-            residual_share = 1.0 - min(1.0, precision * contrast(belief.covariance, i, j))
+            residual_share = 1.0 - _leverage(belief, pair)
             chi_square += slope**2 / precision
             freedom += residual_share
             exposure += precision * residual_share * (1.0 - 1.0 / (wins + losses))

@@ -17,8 +17,8 @@ from bayesrank.core.links import fisher_information
 
 _FIRST_STEP = math.sqrt(2)  # in tolerances: midway between a tie (1) and the gap that matters (2)
 _STEP_RATIO = 3.0
-# In standard errors of one comparison. A wider tolerance would end a run on so few answers that they are far from
-# Gaussian, so the stop keeps to this stricter one.
+# In standard errors of one comparison. A wider tolerance would end a run on so few answers that they are far
+# from Gaussian, so the stop keeps to this stricter one.
 _WIDEST_TOLERANCE = 0.8
 _WIDEST_STEP = 10.0  # beyond this gap one item all but always wins, so wider steps end no sooner
 
@@ -33,7 +33,9 @@ class Boundary(NamedTuple):
 def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """The steps, the most needed first, and each one's share of the chance of error."""
     if tolerance > 0:
-        count = math.ceil((math.log(_WIDEST_STEP / _FIRST_STEP) - math.log(tolerance)) / math.log(_STEP_RATIO))
+        count = math.ceil(
+            (math.log(_WIDEST_STEP / _FIRST_STEP) - math.log(tolerance)) / math.log(_STEP_RATIO)
+        )
         steps = np.exp(math.log(_FIRST_STEP * tolerance) + math.log(_STEP_RATIO) * np.arange(max(1, count)))
     else:
         steps = _STEP_RATIO ** np.array([-0.5, 0.5, -1.5, -2.5, -3.5, -4.5, -5.5])
@@ -42,11 +44,11 @@ def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def stopping_boundary(model: int, items: int, top: int, error: float, tolerance: float) -> Boundary:
-    """Lines that, if every pair that counts has crossed one, leave at most the chance ``error`` of a fault."""
+    """Once every pair that counts has crossed one of these, a fault has at most the chance ``error``."""
     tolerance = min(tolerance, _WIDEST_TOLERANCE / math.sqrt(fisher_information(model, 0.0)))
     steps, shares = _lines(tolerance)
-    # A wrong choice puts one of the true top below one of the rest. In a full ranking, the pairs between one and
-    # two tolerances apart form no triangle, so there are at most K^2 / 4 of them (Mantel).
+    # A wrong choice puts one of the true top below one of the rest. In a full ranking, the pairs between one
+    # and two tolerances apart form no triangle, so there are at most K^2 / 4 of them (Mantel).
     near = top * (items - top) if top else items**2 // 4
     far = 0 if top else items * (items - 1) // 2 - near
     # A pair two tolerances apart crosses a line with that line's chance to this power.
@@ -57,7 +59,7 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
 
 
 def separating_boundary(items: int, error: float) -> Boundary:
-    """Lines that tell no two equal items apart, and put no pair in the wrong order, but with chance ``error``."""
+    """Lines that tell equal items apart, or misorder a pair, with at most the chance ``error``."""
     steps, shares = _lines(0.0)
     return _boundary(steps, shares * error / (items * (items - 1)), 0.0)
 

@@ -158,7 +158,7 @@ def _normalise(cloud: Cloud) -> float:
 
 @lean_kernel
 def _aim(cloud: Cloud, effective: float) -> None:
-    """Aim the next layout at the posterior. Few effective points understate it, so some old spread is kept."""
+    """Aim the next layout at the posterior. Few effective points understate it, so some spread is kept."""
     free, size = cloud.free[cloud.layout[0]], cloud.starts[cloud.layout[0], -1]
     middle, covariance, root = cloud.middle, cloud.spread[0], cloud.spread[1]
     for i in range(1, len(middle)):

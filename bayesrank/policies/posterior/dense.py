@@ -1,4 +1,4 @@
-"""Dense symmetric matrices. BLAS is no faster at the usual sizes, and its rounding depends on its threads."""
+"""Dense symmetric matrices. Not BLAS, whose rounding may depend on its threads: a run must not."""
 
 import functools
 

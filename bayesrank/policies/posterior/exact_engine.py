@@ -1,7 +1,8 @@
 """The engine for a few items on a support. It integrates the true posterior, gaps and bounds included.
 
 It values a comparison as the Gaussian engine does. A pair's chance of error q is read as that of a normal
-difference z standard errors from zero, and the variance that one answer gives to q as a gain in its precision.
+difference z standard errors from zero, and the variance that one answer gives to q as a gain in its
+precision.
 """
 
 import math
@@ -24,7 +25,12 @@ from bayesrank.policies.posterior.goal import (
     focus,
     goal_of,
 )
-from bayesrank.policies.posterior.lookahead import PASSIVE_RATE, break_even, break_even_prices, standard_errors
+from bayesrank.policies.posterior.lookahead import (
+    PASSIVE_RATE,
+    break_even,
+    break_even_prices,
+    standard_errors,
+)
 from bayesrank.policies.tally import COST, GO_ON, Tally
 from bayesrank.priors import Support
 

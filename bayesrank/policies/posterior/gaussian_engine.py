@@ -31,7 +31,6 @@ from bayesrank.priors import Normal, Prior
 MOST_ITEMS = 2000
 _FLAT = 1e-5  # a prior precision that only keeps items with no comparisons finite
 _PINNED = 1e6
-_TIES = 2.0  # wins and losses added to a lone pair, as by Agresti and Coull
 
 
 class Memory(NamedTuple):
@@ -50,7 +49,7 @@ class Memory(NamedTuple):
 
 
 def prior_precision(prior: Prior, items: int) -> np.ndarray:
-    """A support is stood in for by the normal prior with its variance, gaps aside."""
+    """A support is stood in for by the normal prior with the variance of its box or ball."""
     if isinstance(prior, Normal):
         if prior.learned:
             raise InputError("A policy cannot learn the prior's scale. Give a fixed one, as in Normal(1.5).")
@@ -63,7 +62,7 @@ def prior_precision(prior: Prior, items: int) -> np.ndarray:
 
 def evidence(model: int, items: int) -> Belief:
     """A belief that rests on the answers alone."""
-    return new_belief(model, _TIES, np.full(items, _FLAT))
+    return new_belief(model, np.full(items, _FLAT))
 
 
 def build(policy: Policy, items: int) -> Memory:
@@ -71,17 +70,20 @@ def build(policy: Policy, items: int) -> Memory:
         raise InputError(f"A policy with a posterior takes at most {MOST_ITEMS:,} items, not {items:,}.")
     goal, stop = goal_of(policy, items), policy.rule(ConfidenceStop)
     precision = prior_precision(policy.prior, items)
-    boundary = Boundary(np.zeros(0), np.zeros(0))
     if stop:
-        boundary = stopping_boundary(
-            goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance
-        )
+        belief = evidence(goal.model, items)
+        boundary = stopping_boundary(goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance)
+    else:
+        # A cost is weighed under the prior as stated. Otherwise, selection need not suffer from a wrong
+        # scale.
+        learns = isinstance(policy.prior, Normal) and goal.selection == EXPECTED_LOSS and not goal.cost
+        belief, boundary = new_belief(goal.model, precision, learns), Boundary(np.zeros(0), np.zeros(0))
     weigh_every = max(1, items // 12)
     fit_every = weigh_every * min(4, math.ceil(items / 3))
     return Memory(
         goal,
-        evidence(goal.model, items) if stop else new_belief(goal.model, _TIES, precision),
-        new_belief(goal.model, _TIES, precision),
+        belief,
+        new_belief(goal.model, precision),
         planning.new_plan(items),
         boundary,
         prices=break_even_prices() if goal.cost else np.zeros(0),
@@ -171,7 +173,8 @@ def is_settled(memory: Memory, tally: Tally) -> bool:
     for i in range(len(mean)):
         for j in range(i):
             if counts(memory.goal, memory.chosen, i, j) and not (
-                contrast(memory.belief.covariance, i, j) <= settling_variance(memory.boundary, mean[i] - mean[j])
+                contrast(memory.belief.covariance, i, j)
+                <= settling_variance(memory.boundary, mean[i] - mean[j])
             ):
                 return False
     return True

@@ -1,11 +1,11 @@
 """What further comparisons of a pair are worth, when one may stop at any time.
 
 The order of two items is in doubt by z, their difference over its standard error. Whether to buy more
-information is Chernoff's problem of testing the sign of a normal drift, and its answer depends only on z and on
-the price of a relative gain in precision. ``break_even_prices`` solves it once, by backward induction.
+information is Chernoff's problem of testing the sign of a normal drift, and its answer depends only on z and
+on the price of a relative gain in precision. ``break_even_prices`` solves it once, by backward induction.
 
-Where the prior keeps items a gap apart, a close pair turns in time into Wald's test of gap against -gap, which
-has a closed form. ``break_even`` goes over from the one answer to the other.
+Where the prior keeps items a gap apart, a close pair turns in time into Wald's test of gap against -gap,
+which has a closed form. ``break_even`` goes over from the one answer to the other.
 """
 
 import functools
@@ -23,8 +23,8 @@ _LOG_PRICES = (3.0, -45.0)
 _PEAK = 1.0 / math.sqrt(math.tau)  # of the standard normal density
 _SURE = _STEP * _POINTS
 
-#: Times exp(-z^2 / 2), the fall in a pair's chance of error for a relative gain in precision, where the pair only
-#: profits from comparisons of others. Over evenly spread z it adds up to what any fixed design gains.
+#: Times exp(-z^2 / 2), the fall in a pair's chance of error for a relative gain in precision, where the pair
+#: only profits from comparisons of others. Over evenly spread z it adds up to what any fixed design gains.
 PASSIVE_RATE = _PEAK**2
 
 
@@ -71,8 +71,8 @@ def standard_errors(log_error: float) -> float:
 def allow_for_gap(z: float, gap: float) -> tuple[float, float]:
     """A normal difference is z standard errors from zero, but cannot be within ``gap`` standard errors of it.
 
-    Return the z of a plain normal difference with the same chance of error, and how much faster that one moves,
-    as a ratio of variances.
+    Return the z of a plain normal difference with the same chance of error, and how much faster that one
+    moves, as a ratio of variances.
     """
     if gap == 0.0 or abs(z) > _SURE:
         return abs(z), 1.0
@@ -87,8 +87,9 @@ def allow_for_gap(z: float, gap: float) -> tuple[float, float]:
 def break_even(prices: np.ndarray, z: float, stride: float, gap_information: float) -> float:
     """The highest price for a relative gain in precision at which going on pays.
 
-    ``stride`` is the relative gain from one comparison: a walk in steps stops half a step sooner than a smooth
-    one. ``gap_information`` is the variance that a comparison adds to the log odds of gap against -gap.
+    ``stride`` is the relative gain from one comparison: a walk in steps stops half a step sooner than a
+    smooth one. ``gap_information`` is the variance that a comparison adds to the log odds of gap against
+    -gap.
     """
     z = abs(z) + 0.5 * math.sqrt(stride)
     place = max(0.0, z / _STEP - 0.5)

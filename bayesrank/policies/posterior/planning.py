@@ -61,9 +61,9 @@ def new_plan(items: int) -> Plan:
 def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally) -> None:
     """Renew each pair's information and weight.
 
-    For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean in
-    standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision needed
-    that the pair has, and settled pairs all but drop out.
+    For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean
+    in standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision
+    needed that the pair has, and settled pairs all but drop out.
     """
     items, weights, sharpness = len(belief.mean), plan.laplacian, 0.5 * focus(goal, tally)
     choose_top(tally, goal.top, belief.mean, plan.chosen)
@@ -73,7 +73,9 @@ def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boun
     for i in range(items):
         for j in range(i):
             difference, variance = belief.mean[i] - belief.mean[j], contrast(belief.covariance, i, j)
-            plan.information[i, j] = fisher_information(goal.model, difference / math.sqrt(1 + blur * variance))
+            plan.information[i, j] = fisher_information(
+                goal.model, difference / math.sqrt(1 + blur * variance)
+            )
             if not counts(goal, plan.chosen, i, j):
                 weights[i, j] = np.inf
             elif settling:
@@ -142,7 +144,8 @@ def best_pair(
 ) -> tuple[int, int, float, float]:
     """The allowed pair that is worth most, its worth, and the mean worth of the allowed pairs.
 
-    With ``look_ahead`` the pair's own order is valued by optimal stopping, as it can be asked until it is clear.
+    With ``look_ahead`` the pair's own order is valued by optimal stopping, as it can be asked until it is
+    clear.
     """
     first, second, best, total = tally.pairs[0, 1], tally.pairs[0, 0], 0.0, 0.0
     for i in range(len(plan.lots)):
