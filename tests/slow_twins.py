@@ -1,4 +1,4 @@
-"""The paper's computations written plainly with SciPy, piece by piece. They share no code with the package."""
+"""The paper's computations written plainly with SciPy, piece by piece. They use none of the package."""
 
 import itertools
 

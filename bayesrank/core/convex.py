@@ -14,12 +14,13 @@ _LAST_STEP = 1e-4  # convergence is quadratic, so such a step lands within about
 @lean_kernel
 def evaluate(p: Problem) -> float:
     """The objective at ``theta``. It also sets the derivatives."""
-    model, total = p.model, 0.0
+    model, total, half = p.model, p.relieved * p.least_tie_loss, 0.5 * p.relieved
     for item in range(p.items):
         p.gradient[item] = p.stiffness[item] = 0.0
     for t in range(p.terms):
         i, j = p.first[t], p.second[t]
-        loss, slope, bend = pair_loss(model, p.theta[i] - p.theta[j], p.wins[t], p.losses[t])
+        less = half * p.ties[t]
+        loss, slope, bend = pair_loss(model, p.theta[i] - p.theta[j], p.wins[t] - less, p.losses[t] - less)
         total += loss
         p.gradient[i] += slope
         p.gradient[j] -= slope
@@ -61,11 +62,11 @@ def minimise(p: Problem) -> float:
             p.theta[item] = p.target[item]
             slope += p.gradient[item] * move
             size = max(size, abs(move))
-        if size < _LAST_STEP or (-slope < 1e-13 * value + 1e-18 * p.scale and not outside):
+        if size < _LAST_STEP or (-slope < 1e-13 * abs(value) + 1e-18 * p.scale and not outside):
             for t in range(p.terms):
                 slope += 0.5 * p.bend[t] * (p.step[p.first[t]] - p.step[p.second[t]]) ** 2
             return value + slope
-        before = math.inf if outside else value * (1.0 + 1e-13)
+        before = math.inf if outside else value + 1e-13 * abs(value)
         length, outside = 1.0, False
         while True:
             value = evaluate(p)

@@ -54,6 +54,12 @@ PROBLEM = np.dtype(
         *fields("f8", "branch_value", _MOST_BRANCHES),
         *fields("f8", "branch_theta", _MOST_BRANCHES, MOST_ITEMS_WITH_GAP),
         *fields("u2", "dominates", MOST_ITEMS_WITH_GAP, MOST_ITEMS_WITH_GAP),
+        # The bound of crowding.py: while ``relieved`` is 1, the ``ties`` give way to their least loss.
+        *fields("f8", "relieved least_tie_loss"),
+        *fields("f8", "ties", MOST_PAIRS),
+        *fields("f8", "spare", _MOST_BRANCHES),
+        *fields("i8", "by_spare", _MOST_BRANCHES),
+        *fields("i8", "ranking", MOST_ITEMS_WITH_GAP),
         # The likelihood: item i is variable label[i], and its score is sign times that variable.
         *fields("i8", "label order", MOST_ITEMS),
         *fields("f8", "sign estimate_loss"),

@@ -6,11 +6,13 @@ Drop the gaps and solve. If two items end closer than the gap, one must be above
 import numpy as np
 
 from bayesrank.core.convex import minimise
+from bayesrank.core.crowding import choose_ties
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.problem import Problem, constrain, copy
 from bayesrank.errors import ConvergenceError
 
 MOST_NODES = 20_000_000
+_PLAIN_NODES = 100
 
 
 @lean_kernel
@@ -36,26 +38,37 @@ def search(p: Problem, cutoff: float, halt: np.ndarray) -> float:
     If nothing is below ``cutoff``, return that and leave ``best`` alone. Where ``dominates[a, b]`` is set,
     some minimum has a above b, unless the present constraints name one of them.
     """
-    root, depth, named = p.constraints, 0, 0
+    root, depth, named, given = p.constraints, 0, 0, cutoff
     for c in range(2 * (p.items - 1), root if p.gap > 0.0 else 0):
         named |= (1 << p.above[c]) | (1 << p.below[c])
-    for _ in range(MOST_NODES):
+    fresh_start = _PLAIN_NODES
+    for node in range(MOST_NODES):
         if halt[0]:
             raise InterruptedError
-        value = minimise(p)
-        rounding = 1e-12 * value + 1e-15 * p.scale
-        if value < cutoff - rounding:
-            high, low = _pair_to_split(p)
-            if high >= 0:
-                free = not named & ((1 << high) | (1 << low))
-                if free and p.dominates[low, high]:
-                    high, low = low, high
-                p.untried[depth] = not (free and p.dominates[high, low])
-                p.branch_value[depth] = value + rounding
-                copy(p.theta, p.branch_theta[depth], p.items)
-                constrain(p, high, low, p.gap)
-                depth += 1
-                continue
+        if node == fresh_start:  # a hard case: begin again, with a sharper bound fitted to the best yet
+            p.constraints, depth, fresh_start = root, 0, 10 * node
+            if cutoff < given:
+                copy(p.best, p.theta, p.items)
+            choose_ties(p)
+        p.relieved = node >= _PLAIN_NODES
+        while True:  # the sharper bound first, and the objective itself if that settles nothing
+            value = minimise(p)
+            bound = value + 1e-12 * abs(value) + 1e-15 * p.scale  # what gains by rounding alone is no gain
+            high, low = _pair_to_split(p) if bound < cutoff else (-1, -1)
+            exact, p.relieved = not p.relieved, 0.0
+            if exact or high >= 0 or bound >= cutoff:
+                break
+        if high >= 0:
+            free = not named & ((1 << high) | (1 << low))
+            if free and p.dominates[low, high]:
+                high, low = low, high
+            p.untried[depth] = not (free and p.dominates[high, low])
+            p.branch_value[depth] = bound
+            copy(p.theta, p.branch_theta[depth], p.items)
+            constrain(p, high, low, p.gap)
+            depth += 1
+            continue
+        if bound < cutoff:
             cutoff = value
             copy(p.theta, p.best, p.items)
         while depth > 0 and not (p.untried[depth - 1] and p.branch_value[depth - 1] < cutoff):

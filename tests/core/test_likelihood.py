@@ -45,6 +45,13 @@ def test_search_matches_a_listing_of_all_pieces(items, support, model):
     assert_matches_listing(random_wins(rng, rng.normal(0, 0.5, items), 150, model), support, model)
 
 
+@pytest.mark.parametrize("model", ["btl", "thurstone"])
+def test_items_crowded_inside_the_gap_match_a_listing(model):
+    wins = random_wins(np.random.default_rng(3), np.zeros(6), 20_000)
+    wins[1, 4] = wins[4, 1] = 0
+    assert_matches_listing(wins, br.Support(3, 0.3), model)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_sparse_lopsided_and_tied_data_match_a_listing(seed):
     rng = np.random.default_rng(seed)
@@ -64,7 +71,7 @@ def test_round_robins_match_a_listing(model, seed):
 
 
 @pytest.mark.parametrize(
-    ("items", "comparisons", "spread"), [(12, 400, 1.0), (16, 2000, 1.5), (8, 2000, 0.0)]
+    ("items", "comparisons", "spread"), [(12, 400, 1.0), (16, 2000, 1.5), (11, 5000, 0.0)]
 )
 def test_many_items_give_the_same_answer_under_any_labels(items, comparisons, spread):
     rng = np.random.default_rng(items)

@@ -190,7 +190,7 @@ def test_kendall_counts_the_discordant_pairs():
     "call",
     [
         "br.simulate(br.paper_policy(W, 1e-300), W, 8, 1000)",
-        "br.glr(np.random.default_rng(0).poisson(1e4, (13, 13)) * (1 - np.eye(13)), W)",
+        "br.glr(np.random.default_rng(0).poisson(1e3, (16, 16)) * (1 - np.eye(16)), W, 'thurstone')",
     ],
 )
 def test_ctrl_c_stops_long_work(call):
