@@ -1,6 +1,10 @@
 """The command line: a thin file for each command, which parses, calls and prints."""
 
+import atexit
+import gc
 import importlib
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -31,9 +35,15 @@ class _Commands(click.Group):
             raise  # click ends quietly
         except (BayesrankError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("Out of memory. Use fewer items, runs or draws.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, prog_name="bayesrank")
 def main() -> None:
     """Rank items from noisy pairwise comparisons."""
+    # Python's last search for garbage among the libraries' objects would take a fifth of a small run.
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot hold every name otherwise

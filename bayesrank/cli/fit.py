@@ -1,7 +1,5 @@
 """``bayesrank fit``."""
 
-import atexit
-import gc
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,8 +54,6 @@ def command(
     FILE is CSV, TSV, JSON, JSON Lines, xlsx or Parquet. The plain layout has the columns left, right and
     winner (left, right or tie). Other common layouts are recognised; options name the columns of any other.
     """
-    # Python's last search for garbage among the libraries' objects would take a fifth of a small run.
-    atexit.register(gc.freeze)
     from bayesrank.fitting.api import fit
     from bayesrank.fitting.grouped import GroupedFit
     from bayesrank.priors import Normal

@@ -8,4 +8,6 @@ ARTEFACTS = {
     "table1": "simulations:table1",
     "table2": "simulations:table2",
     "table3": "simulations:table3",
+    "banded-graphs": "existence:banded_graphs",
+    "existence": "existence:existence_chance",
 }
