@@ -1,0 +1,145 @@
+"""Plots of a posterior, its calibration and the Bayes risk."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, Polygon, Rectangle
+
+from bayesrank.figures.style import COLOURS, axes_or_new
+from bayesrank.priors import Support
+from bayesrank.results import printable
+
+_MOST_LABELLED_CELLS = 12
+_MOST_POINTS = 4000
+
+
+def _label(name: str) -> str:
+    """A name as plain text, short enough to leave room for the plot."""
+    text = printable(str(name))
+    return (text if len(text) <= 28 else f"{text[:27]}…").replace("$", r"\$")
+
+
+def ranks_size(items: int) -> tuple[float, float]:
+    return max(5.5, 3.2 + 0.17 * items), max(3.8, 1.0 + 0.17 * items)
+
+
+def plot_ranks(probabilities: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A heat map of item x rank."""
+    items, ranks = probabilities.shape
+    ax = axes_or_new(ax, ranks_size(items))
+    values = probabilities.to_numpy()
+    extent = (0.5, ranks + 0.5, items - 0.5, -0.5)
+    image = ax.imshow(values, cmap="Blues", vmin=0, aspect="auto", extent=extent, interpolation="nearest")
+    ax.set_yticks(
+        range(items), [_label(name) for name in probabilities.index], fontsize=9 if items > 20 else None
+    )
+    ax.set_xticks(range(1, ranks + 1) if ranks <= _MOST_LABELLED_CELLS else [1, *range(5, ranks + 1, 5)])
+    ax.set_xlabel("Rank")
+    if items <= _MOST_LABELLED_CELLS:
+        for row, column in np.argwhere(values >= 0.005):
+            value = values[row, column]
+            colour = "white" if value > 0.6 * values.max() else "black"
+            ax.text(column + 1, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=8)
+    ax.figure.colorbar(image, ax=ax, label="Posterior probability")
+    return ax
+
+
+def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax: Axes | None = None) -> Axes:
+    """Draws of three scores, of which the first is the anchor, over the six pieces of the support."""
+    ax = axes_or_new(ax, (5.0, 5.0))
+    radius, gap = support.radius, support.gap
+    outline = (
+        Rectangle((-radius, -radius), 2 * radius, 2 * radius)
+        if support.norm == "max"
+        else Circle((0, 0), radius)
+    )
+    outline.set(fill=False, edgecolor="0.6")
+    ax.add_patch(outline)
+    drawn = np.argsort(-scores)
+    for ranking in itertools.permutations(range(3)):
+        # A piece is a cone with both gaps at their least in its corner, cut off by the outline.
+        corners = np.zeros((4, 3))
+        corners[:, ranking[::-1][1:]] = (
+            gap + 4 * radius * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+        ).cumsum(axis=1)
+        corners = corners[:, 1:] - corners[:, :1]
+        ax.add_patch(Polygon(corners, facecolor="0.92", edgecolor="0.6", linewidth=0.6, clip_path=outline))
+        middle = corners[2] - corners[0]
+        middle *= 0.7 * radius / np.linalg.norm(middle, np.inf if support.norm == "max" else 2)
+        ax.text(*middle, f"{(drawn == ranking).all(axis=1).mean():.1%}", ha="center", va="center", zorder=4)
+    shown = scores[:: max(1, len(scores) // _MOST_POINTS)]
+    ax.scatter(
+        shown[:, 1], shown[:, 2], s=3, color=COLOURS[0], alpha=0.25, linewidths=0, zorder=3, rasterized=True
+    )
+    limits = (-1.04 * radius, 1.04 * radius)
+    ax.set(xlim=limits, ylim=limits, aspect="equal")
+    ax.set(xlabel=f"Score of {_label(names[1])}", ylabel=f"Score of {_label(names[2])}")
+    ax.set_title(f"Probability of each ranking, with {_label(names[0])} at zero", fontsize=10)
+    return ax
+
+
+def plot_predictive(observed: np.ndarray, replicated: np.ndarray, ax: Axes | None = None) -> Axes:
+    """Each pair's share of wins against draws x pairs of predicted shares. The favourite is put first."""
+    ax = axes_or_new(ax)
+    turned = replicated.mean(axis=0) < 0.5
+    observed, replicated = (
+        np.where(turned, 1 - observed, observed),
+        np.where(turned, 1 - replicated, replicated),
+    )
+    order = np.argsort(replicated.mean(axis=0))
+    low, high = np.quantile(replicated[:, order], [0.05, 0.95], axis=0)
+    places, observed = np.arange(1, len(order) + 1), observed[order]
+    ax.vlines(places, low, high, color=COLOURS[5], linewidth=min(8, 200 / len(order)), label="Predicted, 90%")
+    outside = (observed < low - 1e-9) | (observed > high + 1e-9)
+    for chosen, colour, label in (
+        (~outside, "black", "Observed"),
+        (outside, COLOURS[1], "Observed, outside"),
+    ):
+        ax.plot(
+            places[chosen],
+            observed[chosen],
+            "o",
+            markersize=3,
+            color=colour,
+            label=f"{label} ({chosen.sum()})",
+        )
+    ax.set(
+        xlabel="Pairs, from the closest to the most uneven", ylabel="The favourite's share of wins", xticks=[]
+    )
+    ax.legend(frameon=False, fontsize=8, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def plot_calibration(ranks: pd.DataFrame, levels: int, ax: Axes | None = None) -> Axes:
+    """Each column's distribution of ranks from 0 to ``levels`` - 1, less the uniform one."""
+    ax = axes_or_new(ax)
+    uniform = np.linspace(0, 1, levels + 1)
+    band = 1.96 * np.sqrt(uniform * (1 - uniform) / len(ranks))
+    ax.fill_between(uniform, -band, band, color="0.9", label="95% at each point")
+    for name, column in ranks.items():
+        below = np.bincount(column + 1, minlength=levels + 1).cumsum() / len(ranks)
+        ax.plot(uniform, below - uniform, linewidth=1.2, label=str(name))
+    ax.set(xlabel="Share of draws below the truth", ylabel="Distribution less uniform")
+    ax.legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    return ax
+
+
+def plot_against_cost(
+    table: pd.DataFrame, value: str, label: str, limit: float | None, ax: Axes | None = None
+) -> Axes:
+    """A line of ``value`` ± 2 ``{value}_error`` for each ``policy``, as the ``cost`` falls to the right."""
+    ax = axes_or_new(ax)
+    for (policy, rows), marker in zip(table.groupby("policy", sort=False), itertools.cycle("osD^v")):
+        digits, error = -np.log10(rows["cost"]), 2 * rows[f"{value}_error"]
+        ax.errorbar(digits, rows[value], error, marker=marker, markersize=4, capsize=2, label=str(policy))
+    if limit is not None:
+        ax.axhline(limit, color="0.4", linestyle="--", linewidth=1, label="Limit")
+    ax.set(xscale="log", xlabel="Cost of a comparison, c", ylabel=label)
+    digits = -np.log10(table["cost"].unique())
+    ax.set_xticks(digits, [f"$10^{{-{digit:.3g}}}$" for digit in digits])
+    ax.set_xticks([], minor=True)
+    ax.legend(frameon=False)
+    return ax

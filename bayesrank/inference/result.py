@@ -1,0 +1,280 @@
+"""What ``posterior`` returns."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesrank import sequential
+from bayesrank.arguments import MODELS, whole_number
+from bayesrank.data.comparisons import Comparisons
+from bayesrank.errors import InputError
+from bayesrank.fitting.result import Fit, Options
+from bayesrank.inference import orders
+from bayesrank.inference.diagnostics import Diagnostics, Sample
+from bayesrank.inference.libraries import load
+from bayesrank.inference.strain import SupportCheck, check_support
+from bayesrank.inference.target import Target
+from bayesrank.inference.trace import build_trace, replicate
+from bayesrank.priors import MOST_RADIUS, Prior, Support
+from bayesrank.results import Result, counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PREDICTIVE_DRAWS = 400
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior(Result):
+    """Draws of the scores and what they say. Each ``error`` is a Monte Carlo standard error.
+
+    Tables by item follow the order of ``items``, except ``table``, which is best first.
+    """
+
+    items: pd.Index
+    #: The data as sampled: the anchor of a Support comes first.
+    comparisons: Comparisons
+    _target: Target
+    _sample: Sample
+    _groups: tuple[str, ...]
+    _seed: int
+
+    @property
+    def prior(self) -> Prior:
+        return self._target.prior
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self._sample.diagnostics
+
+    @property
+    def reliable(self) -> bool:
+        return self.diagnostics.reliable
+
+    @property
+    def verdict(self) -> str:
+        return self.diagnostics.verdict
+
+    @cached_property
+    def trace(self) -> Any:
+        """For ArviZ: ``score`` (without the anchor, which is a constant) and, if learned, ``scale``."""
+        return build_trace(self.comparisons, self._target, self._sample.draws, self._groups, self._seed)
+
+    @cached_property
+    def model(self) -> Any:
+        """The PyMC model, to extend and to give to ``pm.sample``."""
+        return load("bayesrank.inference.model").build_model(self._target, self.comparisons.items)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the trace as NetCDF, which ``arviz.from_netcdf`` reads."""
+        self.trace.to_netcdf(os.fspath(path), engine="h5netcdf")
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.comparisons.items, name="item")
+
+    @property
+    def _scores(self) -> np.ndarray:
+        return self._sample.draws.scores
+
+    def _square(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self._names, self._names.rename(None)).loc[
+            self.items, self.items.rename(None)
+        ]
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw, chain after chain, and a column for each item."""
+        return pd.DataFrame(self._scores.reshape(-1, len(self.items)), columns=self._names)[self.items]
+
+    @cached_property
+    def pair_probabilities(self) -> pd.DataFrame:
+        """P(row's score > column's score)."""
+        return self._square(self._sample.above)
+
+    @cached_property
+    def pair_errors(self) -> pd.DataFrame:
+        return self._square(self._sample.above_error)
+
+    @cached_property
+    def _ranks(self) -> list[pd.DataFrame]:
+        ranks = pd.RangeIndex(1, len(self.items) + 1, name="rank")
+        both = orders.rank_probabilities(self._scores)
+        return [pd.DataFrame(values, self._names, ranks).loc[self.items] for values in both]
+
+    @property
+    def rank_probabilities(self) -> pd.DataFrame:
+        """Item x rank, where rank 1 is the best."""
+        return self._ranks[0]
+
+    @property
+    def rank_errors(self) -> pd.DataFrame:
+        return self._ranks[1]
+
+    def likeliest_rankings(self, count: int = 5) -> pd.DataFrame:
+        """The rankings drawn most often, best item first. Among many items each may have been drawn once."""
+        rankings, chances, errors = orders.likeliest(self._scores, whole_number("count", count, 1))
+        named = [tuple(self._names[ranking]) for ranking in rankings]
+        return pd.DataFrame({"ranking": named, "probability": chances, "error": errors})
+
+    @cached_property
+    def _consensus(self) -> orders.Consensus:
+        return orders.least_kendall(self._sample.above)
+
+    @property
+    def ranking(self) -> list[str]:
+        """The items, best first, in the order with the least expected Kendall distance."""
+        return list(self._names[self._consensus.ranking])
+
+    @property
+    def expected_kendall(self) -> float:
+        """The posterior expected number of pairs that ``ranking`` gets wrong."""
+        return orders.kendall_under(self._sample.above, self._consensus.ranking)
+
+    @property
+    def _model_name(self) -> str:
+        return MODELS[self._target.counts.model]
+
+    @cached_property
+    def _likelihood_support(self) -> Support | None:
+        """Where the MLE and the GLR are taken: the prior's support, its box if there are too many items for
+        gaps, and under Normal the largest box. None if there are too many for that."""
+        if len(self.items) > sequential.MOST_ITEMS:
+            return None
+        if not isinstance(self.prior, Support):
+            return Support(MOST_RADIUS, 0)
+        small = len(self.items) <= sequential.MOST_ITEMS_WITH_GAP
+        return self.prior if small else Support(self.prior.radius, 0, self.prior.norm)
+
+    @cached_property
+    def _mle_ranking(self) -> np.ndarray:
+        if isinstance(self.prior, Support) and self._likelihood_support is not None:
+            wins = self.comparisons.win_matrix()
+            theta = sequential.mle(wins, self._likelihood_support, self._model_name, seed=self._seed).theta
+        else:
+            theta = Fit.of(self.comparisons, Options(self._model_name)).table["score"][self._names].to_numpy()
+        return np.argsort(-theta, kind="stable")
+
+    @cached_property
+    def decisions(self) -> pd.DataFrame:
+        """The ranking with the least expected Kendall distance, and the MLE's, with that distance."""
+        rows = {"least Kendall": self._consensus.ranking, "MLE": self._mle_ranking}
+        return pd.DataFrame(
+            [(tuple(self._names[row]), *orders.expected_kendall(self._scores, row)) for row in rows.values()],
+            pd.Index(list(rows), name="decision"),
+            ["ranking", "expected_kendall", "error"],
+        )
+
+    @cached_property
+    def table(self) -> pd.DataFrame:  # type: ignore[override]
+        """By item, best first: the mean score, its error, sd and 95% interval, and the chance of being best."""
+        mean, error = orders.batch_mean(self._scores)
+        low, high = np.quantile(self._scores, [0.025, 0.975], axis=(0, 1))
+        best = np.bincount(self._scores.argmax(axis=-1).ravel(), minlength=len(mean))
+        columns = {
+            "rank": np.argsort(self._consensus.ranking) + 1,
+            "score": mean,
+            "error": error,
+            "sd": self._scores.std(axis=(0, 1)),
+            "low": low,
+            "high": high,
+            "p_best": best / best.sum(),
+            "mle_rank": np.argsort(self._mle_ranking) + 1,
+        }
+        return pd.DataFrame(columns, self._names).sort_values("rank")
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """For each pair, the probability that ``ranking`` has it right, beside the GLR statistic.
+
+        ``log_odds`` is what the GLR stands in for; it is missing where no draw disagreed. With more than 100
+        items only neighbours are listed, and there is no GLR.
+        """
+        ranking, support = self._consensus.ranking, self._likelihood_support
+        places = np.arange(len(ranking))
+        upper, lower = ranking[
+            np.array(np.triu_indices(len(ranking), 1) if support else (places[:-1], places[1:]))
+        ]
+        right, wrong = self._sample.above[upper, lower], self._sample.above[lower, upper]
+        columns = {
+            "above": self._names[upper],
+            "below": self._names[lower],
+            "probability": right,
+            "error": self._sample.above_error[upper, lower],
+            "log_odds": np.log(right / np.where(wrong > 0, wrong, np.nan)),
+        }
+        if support:
+            columns["glr"] = sequential.glr(self.comparisons.win_matrix(), support, self._model_name)[
+                upper, lower
+            ]
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def support_check(self) -> SupportCheck:
+        """The posterior mass that presses on the radius, or would sit in the gaps."""
+        if not isinstance(self.prior, Support):
+            raise InputError(
+                "A Normal prior has no radius or gaps to check. Pass prior=bayesrank.Support(...)."
+            )
+        return check_support(self._target, self._scores, self._names, self._seed)
+
+    def headline(self) -> str:
+        chains, draws = self._scores.shape[:2]
+        anchor = f" with {self._names[0]!r} at zero" if isinstance(self.prior, Support) else ""
+        return (
+            f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) under {self.prior}{anchor}: "
+            f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}."
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        strain = self.support_check.notes() if isinstance(self.prior, Support) else []
+        return [*([] if self.reliable else [self.verdict]), *strain, *self.comparisons.notes()]
+
+    def remarks(self) -> list[str]:
+        """The notes that are not warnings."""
+        (least, least_error), (mle, mle_error) = self.decisions[["expected_kendall", "error"]].to_numpy()
+        found = "this ranking" if self._consensus.exact else "this ranking (the best found by local search)"
+        remarks = [
+            f"Expected Kendall distance: {least:.4g} ± {least_error:.2g} for {found}, "
+            f"{mle:.4g} ± {mle_error:.2g} for the MLE's."
+        ]
+        if (scale := self._sample.draws.scale) is not None:
+            low, high = np.quantile(scale, [0.025, 0.975])
+            remarks.append(f"The learned scale is {scale.mean():.3g} (95% between {low:.3g} and {high:.3g}).")
+        return [*remarks, *([self.verdict] if self.reliable else [])]
+
+    def notes(self) -> list[str]:
+        return [*self.remarks(), *self.warnings]
+
+    def plot_ranks(self, ax: "Axes | None" = None, top: int = 40) -> "Axes":
+        """A heat map of the rank probabilities of the ``top`` items."""
+        from bayesrank.figures.posterior import plot_ranks
+
+        shown = self.ranking[: whole_number("top", top, 1)]
+        return plot_ranks(self.rank_probabilities.loc[shown].iloc[:, : len(shown)], ax)
+
+    def plot_support(self, ax: "Axes | None" = None) -> "Axes":
+        """The posterior of three items, drawn over their support."""
+        from bayesrank.figures.posterior import plot_support
+
+        if len(self.items) != 3 or not isinstance(self.prior, Support):
+            raise InputError("Only three items on a Support can be drawn over it. Use the rank heat map.")
+        return plot_support(self._scores.reshape(-1, 3), list(self._names), self.prior, ax)
+
+    def plot_predictive(self, ax: "Axes | None" = None, most: int = 100) -> "Axes":
+        """The share of wins in the ``most`` busiest pairs, against what the posterior predicts."""
+        from bayesrank.figures.posterior import plot_predictive
+
+        counts, flat = self._target.counts, self._scores.reshape(-1, len(self.items))
+        busiest = np.argsort(-counts.trials, kind="stable")[: whole_number("most", most, 1)]
+        counts = counts._make([*(column[busiest] for column in counts[:-1]), counts.model])
+        some = flat[:: max(1, len(flat) // _PREDICTIVE_DRAWS)]
+        fresh = replicate(
+            Target(len(self.items), counts, self.prior), some, np.random.default_rng(self._seed)
+        )
+        return plot_predictive(counts.wins / counts.trials, fresh / np.maximum(np.rint(counts.trials), 1), ax)
