@@ -70,7 +70,7 @@ class _Scratch(threading.local):
 
     @functools.cached_property
     def design(self) -> np.ndarray:
-        return np.zeros(1, DESIGN)
+        return np.empty(1, DESIGN)
 
     def problem(self, support: Support, items: int, model: str) -> np.ndarray:
         if self.key != (support, items, model):

@@ -36,7 +36,7 @@ def build(policy: Policy, items: int) -> Memory:
     stop, selection = policy.rule(GLRStop), policy.rule(OptimalDesign)
     return Memory(
         problems=checked_problem(cast(Support, policy.prior), items, policy.model, copies=2),
-        scratch=np.zeros(1, DESIGN),
+        scratch=np.empty(1, DESIGN),
         up_to_date=np.zeros(1, bool),
         theta=np.zeros(items),
         weights=np.zeros((items, items)),
