@@ -36,8 +36,8 @@ def comparison():
     figure, panels = new_figure(2, (4.8, 3.6))
     box = br.Support(5, 0)
     cases = [
-        ("3 items from Support(3, 0.1)", W, W, W.sample(3, 10_000), (20, 40, 80, 160)),
-        ("10 items uniform on [0, 5]", br.Normal(), box, spread_scores(10, 200), (125, 250, 500, 1000)),
+        ("3 items from Support(3, 0.1)", W, W, W.sample(3, 6000), (20, 40, 80, 160)),
+        ("10 items uniform on [0, 5]", br.Normal(), box, spread_scores(10, 200), (60, 125, 250, 500)),
     ]
     rows = {name: {"Policy": name} for name in ("Bayes", "The paper's", "Information gain", "Uniform")}
     for ax, (title, prior, support, scores, budgets) in zip(panels, cases, strict=True):

@@ -1,7 +1,9 @@
 """Slow, plain computations that the Bayes policy is held to, in its tests and its benchmarks."""
 
+import itertools
+
 import numpy as np
-from scipy.special import log_expit, log_ndtr
+from scipy.special import log_expit, log_ndtr, softmax
 
 import bayesrank as br
 
@@ -21,27 +23,33 @@ def difference_prior(prior, points=600):
 
 
 def two_item_runs(policy, differences, weights):
-    """The mean length and the chance of a wrong order, summed over every path of answers. No sampling."""
+    """The mean length and the chance of a wrong order, summed over every path of answers. No sampling.
+
+    The policy must stop on any lead that is wider than one on which it stops.
+    """
     log_win, log_loss = LOG_CDF[policy.model](differences), LOG_CDF[policy.model](-differences)
-    state, paths, length, wrong = br.State(policy, 2), {0: 1.0}, 0.0, 0.0
-    for n in range(10**6):
-        onwards = {}
-        for wins, chance in paths.items():
-            log_posterior = np.log(weights) + wins * log_win + (n - wins) * log_loss
-            posterior = np.exp(log_posterior - log_posterior.max())
-            posterior /= posterior.sum()
-            state.restart(0, np.array([[0.0, wins], [n - wins, 0.0]]), n)
-            if state.verdict() or chance < 1e-11:
-                lead = np.sign(2 * wins - n)
-                length += chance * n
-                wrong += chance * (posterior @ (1 - lead * np.sign(differences)) / 2)
-            else:
-                win = posterior @ np.exp(log_win)
-                onwards[wins + 1] = onwards.get(wins + 1, 0.0) + chance * win
-                onwards[wins] = onwards.get(wins, 0.0) + chance * (1 - win)
-        if not (paths := onwards):
+    state, wins, chances, length, wrong = br.State(policy, 2), np.zeros(1), np.ones(1), 0.0, 0.0
+
+    def stops(n, wins):
+        state.restart(0, np.array([[0.0, wins], [n - wins, 0.0]]), n)
+        return state.verdict()
+
+    for n in itertools.count():
+        posterior = softmax(np.log(weights) + np.outer(wins, log_win) + np.outer(n - wins, log_loss), axis=1)
+        leads, ending = 2 * wins - n, np.full(len(wins), chances.sum() < 1e-8)
+        for lead in np.unique(abs(leads))[::-1]:
+            if not stops(n, (n + lead) / 2):
+                break
+            ending |= abs(leads) == lead
+        length += n * chances[ending].sum()
+        wrong += chances[ending] @ (1 - np.sign(leads) * (posterior @ np.sign(differences)))[ending] / 2
+        if ending.all():
             return length, wrong
-    raise AssertionError("the policy did not end")
+        wins, chances, win = wins[~ending], chances[~ending], posterior[~ending] @ np.exp(log_win)
+        wins, chances = (
+            np.append(wins, wins[-1] + 1),
+            np.append(chances * (1 - win), 0) + np.append(0, chances * win),
+        )
 
 
 def least_two_item_risk(prior, cost, model="btl"):

@@ -32,8 +32,12 @@ MOST_EXACT_ITEMS = 4
 def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
     """Engines load on demand, so that a run compiles only its own."""
     if estimator == "mle":
-        return importlib.import_module("bayesrank.policies.mle_engine")
+        name = "mle_engine"
     # A confidence stop sets the prior aside, so it has no use for the exact posterior.
-    if isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS and not policy.rule(ConfidenceStop):
-        return importlib.import_module("bayesrank.policies.posterior.exact_engine")
-    return importlib.import_module("bayesrank.policies.posterior.gaussian_engine")
+    elif isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS and not policy.rule(ConfidenceStop):
+        name = "posterior.exact_engine"
+    elif any(rule.estimator == "posterior" for rule in policy.built_in_rules):
+        name = "posterior.gaussian_engine"
+    else:
+        name = "posterior.mode_engine"
+    return importlib.import_module(f"bayesrank.policies.{name}")

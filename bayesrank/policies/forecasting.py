@@ -28,6 +28,7 @@ _MOST_RUNS, _LEAST_RUNS = 200, 5
 _STEPS = 20_000  # of all rehearsals together, unless the least number of them takes more
 _LONGEST = 50_000  # steps of one rehearsal of a few items
 _MOST_ITEMS = 64  # rehearsed one by one; beyond that, an item stands for several
+_SHRINKING_ERROR = 0.15  # how far that may be off
 _STRIDES = 24  # a rehearsal repeats a question once for every so many comparisons an item
 
 
@@ -91,6 +92,8 @@ def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -
             break
     # Weibull's positions allow for how few the rehearsals may be.
     ends = np.quantile(lengths, [0.1, 0.9], method="weibull")
+    if stage.shrunk:
+        ends = np.minimum(ends * (1 - _SHRINKING_ERROR, 1 + _SHRINKING_ERROR), room)
     remaining, low, high = (max(1, round(count)) for count in (np.mean(lengths), *ends))
     return Forecast(state.comparisons, remaining, low, high, stage.cut_short)
 
@@ -120,10 +123,10 @@ class _Stage:
             and engine.kernels is gaussian_engine
             and engine.memory.goal.selection != OTHER_SELECTION
         )
-        self.sizes = np.ones(state.items, int)
+        self.sizes, self.shrunk = np.ones(state.items), False
         if engine and state.compiles and state.items > _MOST_ITEMS:
             self.sizes, policy = _miniature(state.policy, state.items, engine.memory.goal.top)
-            self.state = State(policy, len(self.sizes))
+            self.state, self.shrunk = State(policy, len(self.sizes)), True
         else:
             self.state = State(state.policy, state.items, state.tally.allowed)
         # Work is counted in steps and not in seconds, so that a forecast does not depend on the machine.
@@ -133,12 +136,12 @@ class _Stage:
         """The comparisons from here to the end of one run, at most ``room``."""
         state, wins, sizes = self.state, self.source.tally.wins, self.sizes.tolist()
         model, key = model_code(state.policy.model), int(generator.integers(2**62))
-        if state.items < len(scores):
+        if self.shrunk:
             scores, wins = self._shrink(scores, wins, model, generator)
             state.restart(key, wins, int(wins.sum()))
         else:
             state.restart(key, wins, self.source.comparisons)
-        length = 0
+        length = 0.0
         for _ in range(math.ceil(_LONGEST / self.slowness)):
             if length >= room or state.verdict():
                 return min(length, room)
@@ -152,20 +155,22 @@ class _Stage:
         return min(length, room)
 
     def _record(self, i: int, j: int, won: float, count: int) -> None:
-        if count == 1:
-            return self.state.record(i, j, won)
-        tally = self.state.tally
-        tally.wins[i, j] += won
-        tally.wins[j, i] += count - won
-        tally.counters[COMPARISONS] += count
-        gaussian_engine.absorb(self.state.engines["posterior"].memory, tally, i, j, won, count - won)
+        """Take in ``count`` answers as one step: all but one directly, each with the same share."""
+        share, tally = won / count, self.state.tally
+        if count > 1:
+            wins, losses = won - share, (count - 1) * (1.0 - share)
+            tally.wins[i, j] += wins
+            tally.wins[j, i] += losses
+            tally.counters[COMPARISONS] += count - 1
+            gaussian_engine.absorb(self.state.engines["posterior"].memory, i, j, wins, losses)
+        self.state.record(i, j, share)
 
     def _shrink(
         self, scores: np.ndarray, wins: np.ndarray, model: int, generator: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each group's middle score, and answers drawn anew for its share of the comparisons so far."""
-        order, starts = np.argsort(-scores), self.sizes.cumsum() - self.sizes
-        middles = scores[order[starts + self.sizes // 2]]
+        order, edges = np.argsort(-scores), self.sizes.cumsum() - self.sizes
+        starts, middles = edges.round().astype(int), scores[order[(edges + self.sizes / 2).astype(int)]]
         counts = np.add.reduceat(np.add.reduceat((wins + wins.T)[order], starts)[:, order], starts, axis=1)
         shares = np.triu(counts / np.maximum.outer(self.sizes, self.sizes), 1)
         asked = (shares + generator.random(shares.shape)).astype(int)
@@ -181,10 +186,10 @@ def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy
             np.diff(np.unique(np.geomspace(1, side + 1, _MOST_ITEMS // 2 + 1).round().astype(int)))
             for side in (top, items - top)
         )
-        sizes, small_top = np.concatenate([above[::-1], below]), len(above)
+        sizes, small_top = np.concatenate([above[::-1], below], dtype=float), len(above)
         rarer, cheaper = len(above) * len(below) / (top * (items - top)), 1.0
     else:
-        sizes, small_top = np.diff(np.linspace(0, items, _MOST_ITEMS + 1).round().astype(int)), None
+        sizes, small_top = np.full(_MOST_ITEMS, items / _MOST_ITEMS), None
         rarer, cheaper = (_MOST_ITEMS / items) ** 2, _MOST_ITEMS / items
 
     def scaled(stop: Stop) -> Stop:

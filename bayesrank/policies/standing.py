@@ -16,7 +16,7 @@ _DEFAULT_CONFIDENCE = 0.95
 
 @dataclass(frozen=True)
 class Standing:
-    """``scores`` are posterior means that sum to zero, and ``covariance`` is theirs.
+    """``scores`` sum to zero. They and ``covariance`` are the posterior's, exact or by Laplace's method.
 
     ``undecided[i, j]`` says that the answers do not tell i and j apart. With chance ``confidence``, all other
     pairs truly differ and are in the right order, however often one looks.
@@ -61,6 +61,11 @@ def standing(state: State) -> Standing:
     variance = spread + spread[:, None] - 2 * answers.covariance
     lead = (answers.mean[:, None] - answers.mean) * np.sign(scores[:, None] - scores)
     undecided = ~np.eye(state.items, dtype=bool)
-    for intercept, slope in zip(*separating_boundary(state.items, 1 - confidence), strict=True):
-        undecided &= variance > intercept + slope * lead
+    # Holm's steps: a pair that is told apart no longer takes a share of the chance of error.
+    while undecided.any():
+        intercepts, slopes = separating_boundary(int(undecided.sum()) // 2, 1 - confidence)
+        apart = variance[undecided] <= (intercepts + slopes * lead[undecided][:, None]).max(axis=1)
+        if not apart.any():
+            break
+        undecided[undecided.copy()] = ~apart
     return Standing(scores, covariance, undecided, confidence)

@@ -37,9 +37,10 @@ def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
             (math.log(_WIDEST_STEP / _FIRST_STEP) - math.log(tolerance)) / math.log(_STEP_RATIO)
         )
         steps = np.exp(math.log(_FIRST_STEP * tolerance) + math.log(_STEP_RATIO) * np.arange(max(1, count)))
+        shares = np.arange(1.0, len(steps) + 1) ** -2
     else:
-        steps = _STEP_RATIO ** np.array([-0.5, 0.5, -1.5, -2.5, -3.5, -4.5, -5.5])
-    shares = np.arange(1.0, len(steps) + 1) ** -2
+        steps = _STEP_RATIO ** np.arange(0.5, -6, -1)
+        shares = np.maximum(np.arange(len(steps)), 1.0) ** -2
     return steps, shares / shares.sum()
 
 
@@ -58,10 +59,10 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
     return _boundary(steps, chances, tolerance)
 
 
-def separating_boundary(items: int, error: float) -> Boundary:
-    """Lines that tell equal items apart, or misorder a pair, with at most the chance ``error``."""
+def separating_boundary(pairs: int, error: float) -> Boundary:
+    """Lines that so many level pairs cross, in either direction, with at most the chance ``error``."""
     steps, shares = _lines(0.0)
-    return _boundary(steps, shares * error / (items * (items - 1)), 0.0)
+    return _boundary(steps, shares * error / (2 * pairs), 0.0)
 
 
 def _boundary(steps: np.ndarray, chances: np.ndarray, tolerance: float) -> Boundary:

@@ -194,10 +194,10 @@ def start(cloud: Cloud, wins: np.ndarray) -> None:
         for j in range(len(wins)):
             cloud.spread[0, i, j] = cloud.radius**2 / 3 if i == j else 0.0
             answers += wins[i, j]
+    cloud.layout[0] = _EVEN
     if answers > 0.0:
-        _lay_out(cloud, _EVEN, wins)
+        _lay_out(cloud, cloud.layout[0], wins)
     else:
-        cloud.layout[0] = _EVEN
         for place in range(len(cloud.weights)):
             cloud.weights[place] = 1.0
     cloud.floor[0] = min(_THIN * len(cloud.weights), cloud.starts[_EVEN, -1] / 2)

@@ -18,6 +18,8 @@ from bayesrank.policies.posterior.dense import dot, vector_kernel
 from bayesrank.policies.posterior.goal import (
     EXPECTED_LOSS,
     INFORMATION_GAIN,
+    NO,
+    YES,
     Goal,
     choose_top,
     counts,
@@ -146,12 +148,14 @@ def _information(cloud: Cloud, pair: int) -> float:
 
 
 @lean_kernel
-def _best_pair(memory: Memory, tally: Tally, look_ahead: int, by_information: bool) -> tuple[int, int, float]:
+def _best_pair(
+    memory: Memory, tally: Tally, look_ahead: bool, by_information: bool
+) -> tuple[int, int, float]:
     best, first, second = -1.0, 0, 0
     for row in range(len(tally.pairs)):
         j, i = tally.pairs[row, 0], tally.pairs[row, 1]
         pair, waiting = i * (i - 1) // 2 + j, tally.waiting[i, j]
-        worth = memory.worth[look_ahead, pair]
+        worth = memory.worth[int(look_ahead), pair]
         if by_information or waiting:
             information = _information(memory.cloud, pair)
             # Open questions leave this share of the pair's variance, as they would in the Gaussian engine.
@@ -167,11 +171,11 @@ def _best_pair(memory: Memory, tally: Tally, look_ahead: int, by_information: bo
 def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
     draw_lots(tally, memory.lots)
     by_information = memory.goal.selection == INFORMATION_GAIN
-    i, j, worth = _best_pair(memory, tally, 0, by_information)
+    i, j, worth = _best_pair(memory, tally, NO, by_information)
     if worth < memory.goal.cost and not by_information:
-        i, j, worth = _best_pair(memory, tally, 1, False)
+        i, j, worth = _best_pair(memory, tally, YES, NO)
     if worth == 0.0:  # every order is certain
-        i, j, worth = _best_pair(memory, tally, 0, True)
+        i, j, worth = _best_pair(memory, tally, NO, YES)
     return i, j
 
 

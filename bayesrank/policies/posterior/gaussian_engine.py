@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.core.jit import lean_kernel
-from bayesrank.errors import InputError
 from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.posterior import belief as beliefs
-from bayesrank.policies.posterior import planning
+from bayesrank.policies.posterior import mode_engine, planning
 from bayesrank.policies.posterior.belief import Belief, new_belief
 from bayesrank.policies.posterior.boundary import Boundary, settling_variance, stopping_boundary
 from bayesrank.policies.posterior.dense import contrast
 from bayesrank.policies.posterior.goal import (
     EXPECTED_LOSS,
+    NO,
     OTHER_SELECTION,
+    YES,
     Goal,
     choose_top,
     counts,
@@ -26,17 +27,15 @@ from bayesrank.policies.posterior.goal import (
 from bayesrank.policies.posterior.lookahead import break_even_prices
 from bayesrank.policies.posterior.planning import Plan
 from bayesrank.policies.tally import CONFIDENCE, COST, GO_ON, Tally
-from bayesrank.priors import Normal, Prior
+from bayesrank.priors import Normal
 
-MOST_ITEMS = 2000
 _FLAT = 1e-5  # a prior precision that only keeps items with no comparisons finite
-_PINNED = 1e6
 
 
 class Memory(NamedTuple):
     goal: Goal
     belief: Belief  # what the rules read; a confidence stop sets its prior aside
-    posterior: Belief  # fitted afresh for each estimate
+    mode: mode_engine.Memory  # what ranks the items, unless a confidence stop is reached
     plan: Plan
     boundary: Boundary
     prices: np.ndarray
@@ -48,42 +47,27 @@ class Memory(NamedTuple):
     checkpoint: int
 
 
-def prior_precision(prior: Prior, items: int) -> np.ndarray:
-    """A support is stood in for by the normal prior with the variance of its box or ball."""
-    if isinstance(prior, Normal):
-        if prior.learned:
-            raise InputError("A policy cannot learn the prior's scale. Give a fixed one, as in Normal(1.5).")
-        return np.full(items, prior.scale**-2)
-    prior.require_room(items)
-    precision = np.full(items, (3 if prior.norm == "max" else items + 1) / prior.radius**2)
-    precision[0] *= _PINNED
-    return precision
-
-
 def evidence(model: int, items: int) -> Belief:
     """A belief that rests on the answers alone."""
     return new_belief(model, np.full(items, _FLAT))
 
 
 def build(policy: Policy, items: int) -> Memory:
-    if items > MOST_ITEMS:
-        raise InputError(f"A policy with a posterior takes at most {MOST_ITEMS:,} items, not {items:,}.")
-    goal, stop = goal_of(policy, items), policy.rule(ConfidenceStop)
-    precision = prior_precision(policy.prior, items)
+    mode, goal, stop = mode_engine.build(policy, items), goal_of(policy, items), policy.rule(ConfidenceStop)
     if stop:
         belief = evidence(goal.model, items)
         boundary = stopping_boundary(goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance)
     else:
-        # A cost is weighed under the prior as stated. Otherwise, selection need not suffer from a wrong
-        # scale.
+        # A cost is weighed under the prior as stated. Selection alone need not suffer from a wrong scale.
         learns = isinstance(policy.prior, Normal) and goal.selection == EXPECTED_LOSS and not goal.cost
-        belief, boundary = new_belief(goal.model, precision, learns), Boundary(np.zeros(0), np.zeros(0))
+        belief = new_belief(goal.model, mode.belief.precision, learns)
+        boundary = Boundary(np.zeros(0), np.zeros(0))
     weigh_every = max(1, items // 12)
     fit_every = weigh_every * min(4, math.ceil(items / 3))
     return Memory(
         goal,
         belief,
-        new_belief(goal.model, precision),
+        mode,
         planning.new_plan(items),
         boundary,
         prices=break_even_prices() if goal.cost else np.zeros(0),
@@ -97,56 +81,44 @@ def build(policy: Policy, items: int) -> Memory:
 
 
 @lean_kernel
-def _plans(goal: Goal) -> bool:
-    return goal.selection != OTHER_SELECTION or goal.cost > 0.0
-
-
-@lean_kernel
-def _fit(memory: Memory, tally: Tally, afresh: bool) -> None:
-    pairs = beliefs.fit(memory.belief, tally.wins, afresh)
-    if memory.goal.selection == EXPECTED_LOSS and not memory.goal.settling:
-        memory.plan.scatter[0] = beliefs.pair_scatter(memory.belief, pairs)
-
-
-@lean_kernel
-def _weigh(memory: Memory, tally: Tally) -> None:
-    goal, plan = memory.goal, memory.plan
+def _renew(memory: Memory, tally: Tally) -> None:
+    """Do whichever of the K^3 tasks are due."""
+    goal, plan, belief, steps = memory.goal, memory.plan, memory.belief, memory.steps[0]
+    if steps % memory.fit_every == 0:
+        pairs = beliefs.fit(belief, tally.wins, steps == 0)
+        if goal.selection == EXPECTED_LOSS and not goal.settling:
+            plan.scatter[0] = beliefs.pair_scatter(belief, pairs)
+    if steps % memory.weigh_every:
+        return
     if goal.cost:
-        planning.weigh(plan, memory.belief, goal, False, memory.boundary, tally)
-        planning.form(plan, memory.belief, goal)
-        _, _, best, mean = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, True)
+        planning.weigh(plan, belief, goal, NO, memory.boundary, tally)
+        planning.form(plan, belief, goal)
+        _, _, best, mean = planning.best_pair(plan, belief, goal, tally, memory.prices, YES)
         # Other selection rules do not seek out the comparison that is worth most.
         memory.worth[0] = best if goal.selection == EXPECTED_LOSS else mean
     if goal.selection != OTHER_SELECTION and (goal.settling or not goal.cost):
-        planning.weigh(plan, memory.belief, goal, goal.settling, memory.boundary, tally)
+        planning.weigh(plan, belief, goal, goal.settling, memory.boundary, tally)
 
 
 @lean_kernel
 def restart(memory: Memory, tally: Tally) -> None:
     memory.steps[0] = 0
-    if _plans(memory.goal) or memory.goal.confident:
-        _fit(memory, tally, True)
-        _weigh(memory, tally)
+    _renew(memory, tally)
 
 
 @lean_kernel
-def absorb(memory: Memory, tally: Tally, i: int, j: int, wins: float, losses: float) -> None:
-    """Take in any number of answers on one pair as one step."""
-    if not (_plans(memory.goal) or memory.goal.confident):
-        return
-    memory.steps[0] += 1
+def absorb(memory: Memory, i: int, j: int, wins: float, losses: float) -> None:
+    """The K^2 part of taking in answers on one pair."""
     precision = beliefs.update(memory.belief, i, j, wins, losses)
-    if memory.steps[0] % memory.fit_every == 0:
-        _fit(memory, tally, False)
-    if memory.steps[0] % memory.weigh_every == 0:
-        _weigh(memory, tally)
-    elif memory.plan.formed[0]:
+    if memory.plan.formed[0]:
         planning.add_precision(memory.plan, memory.goal, i, j, precision)
 
 
 @lean_kernel
 def observe(memory: Memory, tally: Tally, i: int, j: int, outcome: float) -> None:
-    absorb(memory, tally, i, j, outcome, 1.0 - outcome)
+    absorb(memory, i, j, outcome, 1.0 - outcome)
+    memory.steps[0] += 1
+    _renew(memory, tally)
 
 
 @lean_kernel
@@ -156,10 +128,10 @@ def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
         planning.form(plan, memory.belief, goal)
     planning.allow_for_open_questions(plan, goal, tally)
     draw_lots(tally, plan.lots)
-    i, j, worth, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, False)
+    i, j, worth, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, NO)
     # Pairs that are all but level are worth settling only at the end, when other answers no longer move them.
     if goal.selection == EXPECTED_LOSS and not goal.settling and worth * plan.scale[0] < goal.cost:
-        i, j, _, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, True)
+        i, j, _, _ = planning.best_pair(plan, memory.belief, goal, tally, memory.prices, YES)
     return i, j
 
 
@@ -189,18 +161,15 @@ def verdict(memory: Memory, tally: Tally) -> int:
 
 @lean_kernel
 def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
-    belief = memory.belief
-    if not is_settled(memory, tally):
-        belief = memory.posterior
-        beliefs.find_mode(belief, tally.wins)
-    for item in range(len(scores)):
-        scores[item] = belief.mean[item]
+    if is_settled(memory, tally):
+        for item in range(len(scores)):
+            scores[item] = memory.belief.mean[item]
+    else:
+        mode_engine.estimate(memory.mode, tally, scores)
 
 
 def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
     """The estimate, and a covariance that is right for differences."""
-    belief = memory.belief
-    if not is_settled(memory, tally):
-        belief = memory.posterior
-        beliefs.laplace(belief, tally.wins)
-    return belief.mean.copy(), belief.covariance.copy()
+    if is_settled(memory, tally):
+        return memory.belief.mean.copy(), memory.belief.covariance.copy()
+    return mode_engine.moments(memory.mode, tally)

@@ -1,6 +1,6 @@
 """What a policy's rules ask of a posterior engine, in the plain numbers that kernels take."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from bayesrank.policies.tally import ASKED, COMPARISONS, ENGINE, KEY, Tally
 from bayesrank.priors import Support
 
 OTHER_SELECTION, EXPECTED_LOSS, INFORMATION_GAIN = range(3)
+# Numba would compile a kernel anew for each of the literals True and False.
+NO, YES = cast(bool, np.False_), cast(bool, np.True_)
 _LOT_SIZE = 1e-4  # far above rounding, and far below any difference in worth that matters
 
 
