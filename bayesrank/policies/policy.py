@@ -53,7 +53,9 @@ class Policy:
 
     @property
     def stops(self) -> tuple[Stop, ...]:
-        return tuple(self.stopping) if isinstance(self.stopping, Sequence) else (self.stopping,)
+        if callable(self.stopping) or not isinstance(self.stopping, Sequence):
+            return (self.stopping,)
+        return tuple(self.stopping)
 
     @property
     def built_in_rules(self) -> list[Rule]:

@@ -78,7 +78,14 @@ class State:
     @property
     def estimate(self) -> np.ndarray:
         """The scores by which the policy would rank the items now."""
-        engine, scores = self.engine(self.policy.estimator), np.empty(self.items)
+        return self._scores(self.engine(self.policy.estimator, for_reading=True))
+
+    def decision(self) -> np.ndarray:
+        """As ``estimate``, but from the engine of the built-in rules, which may break ties otherwise."""
+        return self._scores(self.engine(self.policy.estimator))
+
+    def _scores(self, engine: Engine) -> np.ndarray:
+        scores = np.empty(self.items)
         engine.kernels.estimate(engine.memory, self.tally, scores)
         return scores
 
@@ -100,15 +107,18 @@ class State:
     def _matrix_on_support(self, name: str) -> np.ndarray:
         if not isinstance(self.policy.prior, Support):
             raise InputError(f"state.{name} needs a support. Give the Policy prior=bayesrank.Support(...).")
-        engine, matrix = self.engine("mle"), np.zeros((self.items, self.items))
+        engine, matrix = self.engine("mle", for_reading=True), np.zeros((self.items, self.items))
         getattr(engine.kernels, name)(engine.memory, self.tally, matrix)
         return matrix
 
-    def engine(self, estimator: str) -> Engine:
+    def engine(self, estimator: str, for_reading: bool = False) -> Engine:
         """The engine, up to date with the counts."""
-        if estimator not in self.engines:
-            self.engines[estimator] = Engine(estimator, self.policy, self.items)
-        engine = self.engines[estimator]
+        # The MLE starts warm, so readers get an engine of their own: looking must not change the run.
+        name = "mle for reading" if for_reading and estimator == "mle" else estimator
+        if name not in self.engines:
+            self.engines[name] = Engine(estimator, self.policy, self.items)
+            self.engines[name].always_awake = False
+        engine = self.engines[name]
         if not engine.awake:
             engine.kernels.restart(engine.memory, self.tally)
             engine.awake = True

@@ -146,5 +146,5 @@ def play_block(block: Block, halt: np.ndarray | None = None) -> Played:
             reason = play_stepwise(state, world, run)
         except Exception as error:
             return Played(block.first, scores[:run], Outcomes(*(column[:run] for column in out)), 0.0, error)
-        finish(state.tally, world, state.estimate, reason, out, run)
+        finish(state.tally, world, state.decision(), reason, out, run)
     return Played(block.first, scores, out, time.perf_counter() - started)

@@ -4,10 +4,15 @@ A user's rule is described by its compiled code and by the values and helpers th
 blank lines and the place of its file do not matter.
 """
 
+import contextlib
 import dataclasses
+import dis
 import functools
 import hashlib
+import importlib
+import inspect
 import json
+import logging
 import re
 import sys
 import types
@@ -19,6 +24,8 @@ import numpy as np
 from bayesrank.studies.cells import Cell
 
 _KNOWN_BY_NAME = {"bayesrank", *sys.stdlib_module_names}
+# Their state differs from one process to the next, whatever the settings.
+_NO_SETTINGS = (bytes, np.random.RandomState, np.random.Generator, logging.Logger)
 
 
 def digest(value: Any) -> str:
@@ -50,6 +57,15 @@ def _is_installed(value: Any) -> bool:
     return module.partition(".")[0] in _KNOWN_BY_NAME or "site-packages" in file
 
 
+def _own_source(module: str) -> Any:
+    """For a module that a rule imports while it runs: its text if it is the user's, else its name."""
+    try:
+        imported = importlib.import_module(module)
+        return module if _is_installed(imported) else inspect.getsource(imported)
+    except (ImportError, OSError, TypeError, ValueError):
+        return module
+
+
 def _function(function: types.FunctionType, path: tuple[int, ...]) -> Any:
     codes = list(_nested_code(function.__code__))
     names = sorted({name for code in codes for name in code.co_names})
@@ -66,6 +82,12 @@ def _function(function: types.FunctionType, path: tuple[int, ...]) -> Any:
         function.__kwdefaults__,
         [cell.cell_contents for cell in function.__closure__ or ()],
         used,
+        [
+            _own_source(step.argval)
+            for c in codes
+            for step in dis.get_instructions(c)
+            if step.opname == "IMPORT_NAME"
+        ],
         [{name: vars(module)[name] for name in names if name in vars(module)} for module in own_modules],
     ]
     return {"function": function.__name__, "digest": digest(_describe(contents, path))}
@@ -79,18 +101,22 @@ def _describe(value: Any, path: tuple[int, ...]) -> Any:
         return "itself"
     path = (*path, id(value))
     inner = functools.partial(_describe, path=path)
-    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return inner(value.tolist())
+    if isinstance(value, np.ndarray | np.generic):
         return {"shape": list(value.shape), "digest": hashlib.sha256(value.tobytes()).hexdigest()[:16]}
     if isinstance(value, Mapping):
         return {str(key): inner(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [inner(entry) for entry in value]
+        return [*map(inner, value), *([inner(type(value))] if callable(value) else [])]
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
     if isinstance(value, types.ModuleType):
         return value.__name__
     if isinstance(value, functools.partial):
         return inner([value.func, value.args, value.keywords])
+    if isinstance(value, property | functools.cached_property):
+        return inner(value.fget if isinstance(value, property) else value.func)
     if isinstance(value, types.MethodType):
         return inner([value.__func__, value.__self__])
     if isinstance(value, types.FunctionType | type) and _is_installed(value):
@@ -105,6 +131,9 @@ def _describe(value: Any, path: tuple[int, ...]) -> Any:
     if dataclasses.is_dataclass(value) and _is_installed(type(value)):
         # Defaults are left out, so that a release with a further option still resumes stored studies.
         return {"kind": type(value).__name__, **inner(changed_fields(value))}
-    if hasattr(value, "__dict__") and (callable(value) or not _is_installed(type(value))):
-        return {"kind": inner(type(value)), **inner(vars(value))}
+    if not isinstance(value, _NO_SETTINGS):
+        with contextlib.suppress(Exception):  # what cannot be pickled is left to its repr
+            _, arguments, *state = value.__reduce_ex__(2)  # type: ignore[misc]
+            state = [list(part) if isinstance(part, Iterator) else part for part in state]
+            return {"kind": inner(type(value)), "digest": digest(inner([arguments, state]))}
     return re.sub(r" at 0x\w+", "", repr(value))

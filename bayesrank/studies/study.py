@@ -1,7 +1,6 @@
 """A study: policies compared over a grid of settings, on common random numbers."""
 
 import dataclasses
-import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +15,7 @@ from bayesrank.arguments import MODELS, one_of, real_number, whole_number
 from bayesrank.arrays import number_array
 from bayesrank.errors import InputError, RuleError
 from bayesrank.policies.policy import Policy
+from bayesrank.policies.rules import Budget
 from bayesrank.priors import Prior, checked_prior
 from bayesrank.studies.cells import DEFAULT_CAP, Cell, checked_cell, checked_replications
 from bayesrank.studies.dispatch import play_spans
@@ -141,16 +141,13 @@ def _make(name: str, maker: PolicyMaker, point: dict[str, Any]) -> Policy:
         return maker
     if not callable(maker):
         raise InputError(f"Policy {name!r} must be a Policy or a function that makes one, not {maker!r}.")
-    offered = {key: value for key, value in point.items() if key in _CHECKS}
-    if "prior" in point:
-        offered["support"] = point["prior"]
-    signature, fixed = (
-        inspect.signature(maker),
-        maker.keywords if isinstance(maker, functools.partial) else {},
-    )
-    arguments = {
-        key: value for key, value in offered.items() if key in signature.parameters and key not in fixed
-    }
+    signature, fixed = inspect.signature(maker), getattr(maker, "keywords", {})
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    arguments = {}
+    for key in _CHECKS.keys() & point.keys():
+        parameter = "support" if key == "prior" and "support" in signature.parameters else key
+        if (takes_all or parameter in signature.parameters) and parameter not in fixed:
+            arguments[parameter] = point[key]
     try:
         signature.bind(**arguments)
     except TypeError as error:
@@ -202,6 +199,11 @@ def _cells_at(
             raise InputError(
                 f"Policy {name!r} stops at a cost of {policy.cost:g} where the study's is {own['cost']:g}. "
                 "Let it take the study's cost."
+            )
+        if "budget" in own and not policy.own_rules and Budget(own["budget"]) not in policy.stops:
+            raise InputError(
+                f"Policy {name!r} does not stop at the study's budget of {own['budget']}. Let it take that "
+                "budget, or give each policy its own and the study none."
             )
         cells.append(
             dataclasses.replace(cell, labels={k: own[k] for k in SETTINGS if k in own}, setting=setting)

@@ -5,6 +5,7 @@ import difflib
 import functools
 import inspect
 import runpy
+import sys
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -68,6 +69,9 @@ def _own_rule(reference: Any, folder: Path, load: Callable[[str], dict[str, Any]
     file, _, name = str(reference).rpartition(":")
     if not file.endswith(".py"):
         raise InputError(f"{reference!r} is not {expected}a function of your own, as in 'rules.py:my_rule'.")
+    home = str((folder / file).resolve().parent)
+    if home not in sys.path:
+        sys.path.append(home)  # so that it can import the files beside it, as a script can
     try:
         names = load(str(folder / file))
     except Exception as error:

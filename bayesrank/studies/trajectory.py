@@ -54,7 +54,7 @@ def trace_run(cell: Cell, run: int) -> Trajectory:
     log: list[tuple[int, int, float]] = []
     state, truth = State(cell.fresh_policy(), cell.items), cell.scores(run, 1)
     reason = play_stepwise(state, cell.world(truth, run), 0, log)
-    # Reading an estimate changes where the next solve starts, so the readings come from a second pass.
+    # The points are known only once the run has ended, so the readings come from a second pass.
     state.restart(run_key(cell.seed, run, POLICY))
     stop, on_support = cell.policy.rule(GLRStop), "mle" in state.engines
     points = set(np.linspace(1, len(log), _MOST_POINTS).round().astype(int).tolist())

@@ -76,9 +76,11 @@ def test_a_stop_written_in_python_agrees_with_the_compiled_one(rule, support):
 
 
 @pytest.mark.parametrize("batch", [1, 3])
-def test_the_stepwise_and_compiled_paths_give_the_same_runs(batch):
+def test_the_stepwise_path_gives_the_compiled_runs_whatever_a_rule_reads(batch):
     policy = br.paper_policy(W, 0.3, "T1", budget=100)
-    stepwise = dataclasses.replace(policy, stopping=[*policy.stops, lambda state: False])
+    stepwise = dataclasses.replace(
+        policy, stopping=[*policy.stops, lambda state: state.estimate is state.glr]
+    )
     one, other = (br.simulate(p, W, 4, 30, batch=batch, keep_wins=True) for p in (policy, stepwise))
     pd.testing.assert_frame_equal(one.table, other.table)
     np.testing.assert_array_equal(one.wins, other.wins)

@@ -128,6 +128,28 @@ def test_an_edit_to_a_rule_or_its_helpers_counts_as_a_change(tmp_path, edit, sam
             run(source.replace(*edit))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Stop:\n limit = property(lambda _: 5)\n __call__ = lambda r, s: s.comparisons > r.limit\nstop = Stop()",
+        "class Stop:\n __slots__ = 'n'\n __call__ = lambda r, s: s.comparisons > r.n\nstop = Stop()\nstop.n = 5",
+        "from scipy.stats import norm\nLAW = norm(5, 1)\nstop = lambda s: s.comparisons > LAW.mean()",
+        "import pandas\nLINE = pandas.Series([1] * 99 + [5] + [1] * 99)\nstop = lambda s: s.comparisons > LINE[99]",
+    ],
+)
+def test_a_value_held_in_any_object_counts_as_a_setting(tmp_path, source):
+    def run(source):
+        names = {"__name__": "rules"}
+        exec(source, names)
+        return br.Study({"own": br.Policy(br.Uniform(), names["stop"], W)}, items=3, replications=2).run(
+            tmp_path
+        )
+
+    pd.testing.assert_frame_equal(run(source).table, run(source).table)
+    with pytest.raises(br.InputError, match="differs"):
+        run(source.replace("5", "7"))
+
+
 @pytest.mark.parametrize("processes", [False, True])
 def test_a_failing_rule_names_its_cell_and_run_and_finished_work_is_kept(tmp_path, processes):
     truth = np.tile([0.0, 50, 1], (30, 1))
@@ -166,6 +188,8 @@ def test_a_study_stored_in_format_1_opens():
     ("make", "message"),
     [
         (lambda: study(cost=[0.1, 2]), "cost must lie"),
+        (lambda: study({"a": br.paper_policy(W, budget=10)}, budget=20), "study's budget of 20"),
+        (lambda: study({"a": lambda **given: br.paper_policy(given["prior"], 9)}), "cost must lie"),
         (lambda: study(cost=[0.1, 0.1]), "none twice"),
         (lambda: study(items=[3, 40]), "'T2', items = 40.*at most 16"),
         (lambda: study(prior=None), "'support'. Give the study"),

@@ -97,6 +97,20 @@ def test_a_fault_is_named_before_anything_runs(path, old, new, message):
     assert not path.with_name("study_results").exists()
 
 
+def test_a_rule_may_import_its_neighbour_and_an_edit_there_is_noticed(path):
+    neighbour = path.with_name("stopping_limit.py")
+    neighbour.write_text("LIMIT = 7")
+    path.with_name("rules.py").write_text(
+        RULES.replace(
+            "return state.comparisons == 7",
+            "from stopping_limit import LIMIT\n    return state.comparisons == LIMIT",
+        )
+    )
+    assert simulate(path).exit_code == 0
+    neighbour.write_text("LIMIT = 70")
+    assert "stopping 0 digest differs" in simulate(path).stderr
+
+
 def test_a_failing_rule_is_reported_with_its_line(path):
     path.write_text(STUDY.replace("after_seven", "broken"))
     result = simulate(path)
