@@ -1,0 +1,70 @@
+"""``bayesrank check-risk``."""
+
+from typing import Any
+
+import click
+
+from bayesrank.arguments import MODELS
+from bayesrank.cli import options
+
+
+@click.command("check-risk")
+@click.option("--items", type=int, default=3)
+@click.option("--radius", type=float, default=3.0, help="Of the support.")
+@click.option("--gap", type=float, default=0.1, help="The least distance between two scores.")
+@click.option("--norm", type=click.Choice(["max", "euclidean"]), default="max")
+@options.model
+@click.option(
+    "--check",
+    "checks",
+    type=click.Choice(["formula", "asymptote", "box", "floor"]),
+    multiple=True,
+    help="Repeatable.  [default: all]",
+)
+@click.option("--cost", type=float, help="At which the formula is checked.  [default: 0.3]")
+@click.option(
+    "--costs", type=float, multiple=True, help="For the other checks. Repeatable.  [default: 1e-2 to 1e-30]"
+)
+@click.option(
+    "--replications", type=int, default=2000, help="Runs at the highest costs; fewer at lower ones."
+)
+@click.option("--true-radius", type=float, help="Draw the scores from a support of another radius.")
+@click.option(
+    "--true-model", type=click.Choice(MODELS, case_sensitive=False), help="Judges follow another model."
+)
+@options.seed
+@options.workers
+@options.output_format
+def command(
+    radius: float,
+    gap: float,
+    norm: str,
+    true_radius: float | None,
+    true_model: str | None,
+    output_format: str,
+    **settings: Any,
+) -> None:
+    """Check the Bayes-risk formula and the theorems on it.
+
+    The exit status is 1 if a check fails.
+    """
+    from bayesrank.priors import Support
+    from bayesrank.results import render, text_table
+    from bayesrank.risk.api import check_risk
+    from bayesrank.studies.judges import Judges
+
+    result = check_risk(
+        Support(radius, gap, norm),
+        truth=None if true_radius is None else Support(true_radius, gap, norm),
+        judges=Judges(true_model or settings["model"]),
+        progress=True,
+        **{name: value for name, value in settings.items() if value not in (None, ())},
+    )
+    if output_format == "table":
+        for name, numbers in result.details.items():
+            click.echo(f"{name}\n{text_table(numbers)}\n")
+    document = {"passed": result.passed, "checks": result.table, "details": result.details}
+    click.echo(render(result.table, output_format, document))
+    click.echo("\n".join([result.headline(), *result.notes()]), err=True)
+    if not result.passed:
+        raise SystemExit(1)

@@ -1,0 +1,130 @@
+"""``bayesrank posterior``."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesrank.cli import options
+from bayesrank.cli.fit import _PICTURE, _picture
+from bayesrank.cli.reading import reading_options
+from bayesrank.errors import BayesrankWarning
+
+_TABLES = ("items", "pairs", "ranks", "rankings", "support")
+
+
+def _prior(kind: str | None, normal: dict[str, Any], support: dict[str, Any]) -> Any:
+    """An option of a support is enough to ask for one."""
+    from bayesrank.priors import Normal, Support
+
+    normal, support = (
+        {key: value for key, value in each.items() if value is not None} for each in (normal, support)
+    )
+    kind = kind or ("support" if support else "normal")
+    if normal if kind == "support" else support:
+        raise click.UsageError(
+            "--scale and --learn-scale go with the normal prior; --radius, --gap and --norm with a support."
+        )
+    return Support(**support) if kind == "support" else Normal(**normal)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@options.model
+@click.option(
+    "--prior", type=click.Choice(["normal", "support"], case_sensitive=False), help="[default: normal]"
+)
+@click.option("--scale", type=float, help="Of the normal prior.  [default: 1.5]")
+@click.option("--learn-scale", is_flag=True, help="Learn that scale from the data.")
+@click.option("--radius", type=float, help="Of the support.  [default: 3]")
+@click.option("--gap", type=float, help="The support's least distance between two scores.  [default: 0.1]")
+@click.option("--norm", type=click.Choice(["max", "euclidean"]), help="Of the support.  [default: max]")
+@click.option("--anchor", metavar="ITEM", help="The item at zero on a support.  [default: the first]")
+@click.option("--draws", type=int, help="For each chain.  [default: 1,000 to 4,000]")
+@click.option("--chains", type=int, default=4)
+@click.option("--sampler", type=click.Choice(["auto", "pymc"]), default="auto")
+@click.option(
+    "--show", type=click.Choice(_TABLES), default="items", help="Which table to print as text or CSV."
+)
+@click.option("--save", type=_PICTURE, help="Write the trace as NetCDF.")
+@click.option(
+    "--group",
+    "groups",
+    type=click.Choice(["prior", "posterior_predictive", "log_likelihood"]),
+    multiple=True,
+    help="Add a group to the saved trace. Repeatable.",
+)
+@click.option("--plot-ranks", type=_PICTURE, callback=_picture, help="Save the rank heat map.")
+@click.option("--plot-support", type=_PICTURE, callback=_picture, help="Save three items' posterior over W.")
+@click.option(
+    "--plot-predictive", type=_PICTURE, callback=_picture, help="Save the posterior-predictive check."
+)
+@options.seed
+@options.workers
+@options.output_format
+@reading_options
+def command(
+    file: Path, show: str, save: Path | None, output_format: str, reading: dict[str, Any], **settings: Any
+) -> None:
+    """Sample and diagnose the posterior of a file of comparisons.
+
+    FILE is anything that `bayesrank fit` reads. The exit status is 1 if the draws cannot be trusted.
+    """
+    from bayesrank.inference.api import posterior
+    from bayesrank.priors import Support
+    from bayesrank.results import printable, render
+
+    normal = {"scale": settings.pop("scale"), "learned": settings.pop("learn_scale") or None}
+    prior = _prior(
+        settings.pop("prior"), normal, {name: settings.pop(name) for name in ("radius", "gap", "norm")}
+    )
+    plots = {
+        name: path for name in ("ranks", "support", "predictive") if (path := settings.pop(f"plot_{name}"))
+    }
+    if not isinstance(prior, Support) and (show == "support" or "support" in plots):
+        raise click.UsageError("The normal prior has no support to show. Add --prior support.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BayesrankWarning)  # all are printed below, after the table
+        result = posterior(file, prior, **settings, **reading)
+
+    tables = {
+        "items": lambda: result.table,
+        "pairs": lambda: result.pairs,
+        "ranks": lambda: result.rank_probabilities.loc[result.ranking],
+        "rankings": lambda: result.likeliest_rankings().assign(
+            ranking=lambda rows: rows["ranking"].map(" > ".join)
+        ),
+        "support": lambda: result.support_check.table,
+    }
+    document = {}
+    if output_format == "json":
+        document = {
+            "items": result.table,
+            "reliable": result.reliable,
+            "verdict": result.verdict,
+            "warnings": result.warnings,
+            "diagnostics": vars(result.diagnostics),
+            "expected_kendall": result.expected_kendall,
+            "decisions": result.decisions,
+            "rankings": result.likeliest_rankings(),
+            "pairs": result.pairs,
+            "rank_probabilities": dict(zip(result.items, result.rank_probabilities.to_numpy(), strict=True)),
+            "support": result.support_check.table if isinstance(prior, Support) else None,
+        }
+    click.echo(printable(result.headline()), err=True)
+    click.echo(render(tables[show](), output_format, document))
+    for sentence in [*result.remarks(), *(f"Warning: {warning}" for warning in result.warnings)]:
+        click.echo(printable(sentence), err=True)
+    if save:
+        result.save(save)
+    for name, path in plots.items():
+        from bayesrank.figures.posterior import ranks_size
+        from bayesrank.figures.style import new_figure
+
+        size = ranks_size(min(len(result.items), 40)) if name == "ranks" else (5.5, 4.6)
+        figure, (ax,) = new_figure(size=size)
+        getattr(result, f"plot_{name}")(ax)
+        figure.savefig(path, dpi=200)
+    if not result.reliable:
+        raise SystemExit(1)

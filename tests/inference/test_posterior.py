@@ -1,0 +1,178 @@
+import itertools
+import json
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.special import ndtr
+
+import bayesrank as br
+from bayesrank.cli import main
+from bayesrank.inference import orders, under_normal
+from bayesrank.inference.trace import observations
+from bayesrank.risk.exact import pair_probabilities
+
+NAMES = ["=a", "$b_$", "c/é"]
+WINS = pd.DataFrame([[0, 7, 9.5], [5, 0, 8], [2.5, 4, 0]], NAMES, NAMES)
+W = br.Support()
+
+
+@pytest.fixture(scope="module")
+def result():
+    return br.posterior(WINS, W, anchor="c/é", groups=["prior", "posterior_predictive", "log_likelihood"])
+
+
+def test_the_anchor_is_at_zero_and_tables_keep_the_order_of_the_data(result):
+    assert (result.draws["c/é"] == 0).all()
+    assert list(result.pair_probabilities) == list(result.rank_probabilities.index) == NAMES
+    exact = pair_probabilities(WINS.to_numpy()[None, ::-1, ::-1], W, "btl")[0, ::-1, ::-1]
+    assert (np.abs(result.pair_probabilities - exact) <= 4 * result.pair_errors).all(axis=None)
+
+
+def test_ranks_pairs_and_rankings_tell_one_story(result):
+    mean_rank = result.rank_probabilities @ np.arange(1, 4)
+    np.testing.assert_allclose(mean_rank, 1 + result.pair_probabilities.sum(axis=0))
+    rankings = result.likeliest_rankings(6)
+    distances = [
+        sum(r.index(a) > r.index(b) for a, b in itertools.combinations(result.ranking, 2))
+        for r in rankings["ranking"]
+    ]
+    assert rankings["probability"] @ distances == pytest.approx(result.expected_kendall)
+    assert result.decisions.loc["least Kendall", "expected_kendall"] == pytest.approx(result.expected_kendall)
+    assert list(result.table.index) == result.ranking == list(result.decisions.loc["MLE", "ranking"]) == NAMES
+    glr = br.glr(WINS.to_numpy()[::-1, ::-1], W)[::-1, ::-1]
+    np.testing.assert_allclose(result.pairs["glr"], glr[np.triu_indices(3, 1)], atol=1e-6)
+
+
+def test_errors_match_the_spread_of_correlated_chains():
+    rng = np.random.default_rng(0)
+    mean, error = orders.batch_mean(np.repeat(rng.normal(size=(4, 200, 2000)), 5, axis=1))
+    assert error.mean() == pytest.approx(mean.std(), rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_least_kendall_ranking_beats_every_other(seed):
+    upper = np.triu(np.random.default_rng(seed).random((6, 6)), 1)
+    above = upper + np.tril(1 - upper.T, -1)
+    least = min(orders.kendall_under(above, list(order)) for order in itertools.permutations(range(6)))
+    assert orders.kendall_under(above, orders.least_kendall(above).ranking) == pytest.approx(least)
+
+
+def test_a_large_cycle_gets_a_local_search_and_says_so():
+    upper = np.triu(np.random.default_rng(0).random((30, 30)), 1)
+    above = upper + np.tril(1 - upper.T, -1)
+    found = orders.least_kendall(above)
+    assert not found.exact
+    assert sorted(found.ranking) == list(range(30))
+    assert orders.kendall_under(above, found.ranking) < orders.kendall_under(
+        above, np.argsort(-above.sum(axis=1))
+    )
+
+
+def test_the_trace_survives_netcdf_with_every_group(result, tmp_path):
+    result.save(tmp_path / "trace.nc")
+    trace = az.from_netcdf(tmp_path / "trace.nc")
+    assert list(trace["posterior"]["item"].values) == NAMES[:2]
+    np.testing.assert_array_equal(trace["posterior"]["score"].values.reshape(-1, 2), result.draws[NAMES[:2]])
+    assert az.summary(trace)["r_hat"].astype(float).max() <= 1.01
+    assert trace["prior_predictive"]["wins"].std() > trace["posterior_predictive"]["wins"].std()
+    theta = result.draws.iloc[0].to_numpy()
+    total = -(WINS.to_numpy() * np.logaddexp(0, theta - theta[:, None])).sum()
+    assert trace["log_likelihood"]["outcome"].shape[-1] == 37  # 35 whole outcomes, and two halves
+    assert float(trace["log_likelihood"]["outcome"][0, 0].sum()) == pytest.approx(total)
+
+
+@pytest.mark.parametrize("most", [5, 20, 1000])
+def test_bundling_observations_loses_no_comparison(most):
+    held = observations(br.read_comparisons(WINS), most)
+    assert held.shape[1] <= most
+    np.testing.assert_allclose(held.sum(axis=1).reshape(3, 3), WINS)
+
+
+def test_loo_prefers_the_model_that_made_the_data():
+    theta = np.linspace(0, 3, 4)
+    wins = np.rint(20_000 * ndtr(theta[:, None] - theta)) * (1 - np.eye(4))
+    traces = {
+        model: br.posterior(wins, br.Normal(3), model, groups="log_likelihood", draws=500).trace
+        for model in ("btl", "thurstone")
+    }
+    for trace in traces.values():
+        trace["log_likelihood"] = trace["log_likelihood"].map(lambda x: x.coarsen(observation=100).sum())
+    assert az.compare(traces).index[0] == "thurstone"
+
+
+@pytest.mark.parametrize(
+    ("wins", "suspects"),
+    [
+        (WINS, []),
+        ([[0, 9, 9], [3, 0, 2500], [3, 2500, 0]], ["in the gaps"]),
+        ([[0, 900, 900], [300, 0, 900], [2, 6, 0]], ["at the radius", "beyond the radius"]),
+    ],
+)
+def test_the_support_check_names_what_the_data_strain_against(wins, suspects):
+    posterior = br.posterior(wins if wins is WINS else np.array(wins), W, draws=1000)
+    table = posterior.support_check.table
+    assert list(table.index[table["suspect"]]) == suspects
+    assert len(posterior.warnings) == bool(suspects)
+
+
+def test_a_simulated_run_is_input():
+    runs = br.simulate(br.paper_policy(W, cost=1e-3), W, items=3, replications=1, keep_wins=True)
+    assert br.posterior(runs.wins[0], W, draws=500).ranking == [str(item) for item in runs.ranking[0]]
+
+
+def test_a_refit_of_another_size_compiles_nothing():
+    br.posterior(WINS, draws=500)
+    br.posterior(np.ones((6, 6)) - np.eye(6), br.Normal(1, learned=True), "thurstone", draws=500)
+    assert len(under_normal._log_density.signatures) == 1
+
+
+def test_plots_draw_the_results_and_take_names_as_text(result):
+    ranks, support, predictive = result.plot_ranks(), result.plot_support(), result.plot_predictive()
+    for ax in (ranks, support, predictive):
+        ax.figure.canvas.draw()
+    np.testing.assert_allclose(ranks.images[0].get_array(), result.rank_probabilities)
+    assert sum(float(text.get_text()[:-1]) for text in support.texts) == pytest.approx(100, abs=0.3)
+    assert sorted(predictive.lines[0].get_ydata()) == pytest.approx([7 / 12, 8 / 12, 9.5 / 12])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prior": "normal"}, "prior must be"),
+        ({"anchor": "=a"}, "Only a Support"),
+        ({"prior": W, "anchor": "z"}, "not an item"),
+        ({"prior": br.Support(1, 0.6)}, "every ranking"),
+        ({"groups": ["loo"]}, "A group must be"),
+        ({"draws": 10**9}, "at most"),
+        ({"chains": 1}, "at least 2"),
+        ({"tune": 5}, "no option"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(br.InputError, match=message):
+        br.posterior(WINS, **options)
+
+
+def test_the_command_prints_saves_and_plots(tmp_path):
+    file = tmp_path / "games.csv"
+    file.write_text("left,right,winner\n" + "a,b,left\n" * 9 + "b,c,left\n" * 9 + "a,c,tie\n")
+    arguments = ["posterior", str(file), "--draws", "500", "--gap", "0.2", "--anchor", "b"]
+    files = ["--save", str(tmp_path / "t.nc"), "--plot-support", str(tmp_path / "w.png")]
+    done = CliRunner().invoke(main, [*arguments, *files, "--format", "json"])
+    document = json.loads(done.stdout)
+    assert document["reliable"]
+    assert [(row["item"], row["score"] == 0) for row in document["items"]] == [
+        ("a", False),
+        ("b", True),
+        ("c", False),
+    ]
+    assert az.from_netcdf(tmp_path / "t.nc")["posterior"].attrs["anchor"] == "b"
+    assert (tmp_path / "w.png").stat().st_size > 1000
+    assert (
+        "\na > b > c,"
+        in CliRunner().invoke(main, [*arguments, "--show", "rankings", "--format", "csv"]).stdout
+    )
+    assert CliRunner().invoke(main, [*arguments, "--scale", "2"]).exit_code == 2
