@@ -1,0 +1,200 @@
+"""``bayesrank experiment``."""
+
+import csv
+import io
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayesrank.cli import options
+from bayesrank.cli.experiment_setup import EXISTING, change, encoding, open_desk, start
+from bayesrank.errors import BayesrankWarning
+from bayesrank.results import counted, printable, render, spreadsheet_safe
+
+if TYPE_CHECKING:
+    from bayesrank.experiment.desk import Desk
+
+_file = click.argument("file", type=EXISTING)
+_judge = click.option("--judge", "name", metavar="NAME", help="Who answers.")
+
+
+@click.group(commands=[start, change])
+def command() -> None:
+    """Put a policy's questions to real judges, and keep every answer."""
+
+
+@command.command()
+@_file
+@click.option("-n", "--count", type=click.IntRange(1, 100_000), default=1, help="At most so many.")
+@click.option("--open", "again", is_flag=True, help="List the open questions, and ask no new one.")
+@options.output_format
+def ask(file: Path, count: int, again: bool, output_format: str) -> None:
+    """Print the next questions. As CSV they are a sheet to fill in for tell."""
+    desk = open_desk(file)
+    questions = desk.read(desk.open_questions) if again else desk.ask(count)
+    reason = desk.read(desk.reason)
+    rows = [question._asdict() for question in questions]
+    if output_format == "csv":
+        sheet = io.StringIO()
+        cells = ([number, *(spreadsheet_safe(str(item)) for item in pair), ""] for number, *pair in questions)
+        csv.writer(sheet, lineterminator="\n").writerows([["id", "left", "right", "winner"], *cells])
+        click.echo(sheet.getvalue().encode(), nl=False)
+    elif output_format == "json":
+        click.echo(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))  # type: ignore[arg-type]
+    elif rows:
+        import pandas as pd
+
+        click.echo(render(pd.DataFrame(rows), output_format, {}))
+    if not rows and not again:
+        waiting = "Open questions take up the rest of the budget. See them with --open."
+        click.echo(f"The experiment is done ({reason})." if reason else waiting, err=True)
+
+
+@command.command()
+@_file
+@click.argument("source", metavar="SHEET | ID")
+@click.argument("answer", required=False)
+@_judge
+@encoding
+@options.output_format
+def tell(file: Path, source: str, answer: str | None, name: str | None, **settings: Any) -> None:
+    """Keep the ANSWER to question ID, or all the answers in a SHEET (- for standard input).
+
+    An answer is left, right, tie, skip, the winner's name, or a probability such as 0.7 that left wins.
+    A sheet is CSV, JSON or xlsx, with the columns id and winner, and optionally judge.
+    """
+    from bayesrank.experiment.answers import read_answer
+    from bayesrank.experiment.names import judge_name
+
+    desk, judge = open_desk(file), judge_name(name)
+    if answer is None:
+        counts = _tell_sheet(desk, source, judge, settings["encoding"])
+    else:
+        new = desk.write(lambda: desk.tell(source, read_answer(desk.question(source), answer), judge))
+        counts = {"new": int(new), "repeated": int(not new), "blank": 0}
+    if settings["output_format"] == "table":
+        others = "".join(f"; {counts[kind]:,} {kind}" for kind in ("repeated", "blank") if counts[kind])
+        click.echo(f"Kept {counted(counts['new'], 'new answer')}{others}.")
+    elif settings["output_format"] == "json":
+        click.echo(render(None, "json", counts))  # type: ignore[arg-type]
+    else:
+        click.echo(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
+
+
+def _tell_sheet(desk: "Desk", source: str, judge: str, encoding: str | None) -> dict[str, int]:
+    from bayesrank.experiment.sheets import tell_sheet
+
+    if source != "-":
+        if source.isdecimal() and not Path(source).exists():
+            raise click.UsageError(f"Give the answer to question {source} too, such as left.")
+        return tell_sheet(desk, Path(source), judge, encoding)
+    content = sys.stdin.buffer.read()
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "stdin.json" if content.lstrip().startswith((b"[", b"{")) else "stdin.csv")
+        copy.write_bytes(content)
+        return tell_sheet(desk, copy, judge, encoding)
+
+
+@command.command()
+@_file
+@_judge
+@click.option(
+    "--show",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The items are text files in this folder: show their contents.",
+)
+def judge(file: Path, name: str | None, show: Path | None) -> None:
+    """Answer at the terminal, one key a question."""
+    from bayesrank.cli.experiment_terminal import Sitting
+    from bayesrank.experiment.names import judge_name
+
+    if not sys.stdin.isatty():
+        raise click.UsageError("judge needs a terminal. From a script, use ask and tell, or run.")
+    Sitting(open_desk(file), judge_name(name), show).hold()
+
+
+@command.command()
+@_file
+@click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGUMENT]...")
+@_judge
+@click.option("--concurrency", type=click.IntRange(1, 1024), default=1, help="Calls at once.")
+@click.option("--retries", type=click.IntRange(0), default=6, help="Of a failed call, before the run ends.")
+@click.option("--timeout", type=click.FloatRange(0, 1e6, True), default=600, help="Seconds for a call.")
+@options.output_format
+def run(file: Path, program: tuple[str, ...], name: str | None, output_format: str, **limits: Any) -> None:
+    """Let a program judge until the policy stops. Run it again to resume.
+
+    PROGRAM gets the left and the right item as its last two arguments, never through a shell. The last line
+    that it prints is its answer, as for tell.
+    """
+    from bayesrank.experiment.names import judge_name
+    from bayesrank.experiment.running import Run, program_judge
+
+    desk, caller = open_desk(file), program_judge(program, limits.pop("timeout"))
+    if "--" not in program and any(str(item).startswith("-") for item in desk.ledger.items):
+        warnings.warn(
+            "Some items begin with a dash. If the program takes options, end its arguments with --.",
+            BayesrankWarning,
+            stacklevel=1,
+        )
+    Run(desk, caller, judge_name(name), **limits).to_the_end(progress=True)
+    _print_status(desk, output_format)
+
+
+@command.command()
+@_file
+@options.output_format
+def status(file: Path, output_format: str) -> None:
+    """Print the ranking, what is spent and still needed, and the checks."""
+    _print_status(open_desk(file), output_format)
+
+
+def _print_status(desk: "Desk", output_format: str) -> None:
+    from bayesrank.experiment.status import Status
+
+    now = desk.read(Status.of, desk)
+    document = {
+        "items": now.table,
+        "done": now.done,
+        "reason": now.reason or None,
+        **{name: getattr(now, name) for name in ("spent", "budget", "open_questions", "skipped", "left_out")},
+        "forecast": {name: getattr(now.forecast, name) for name in ("remaining", "low", "high", "at_least")},
+        "undecided": now.undecided,
+        "checks": {name: getattr(now.checks, name) for name in ("position_bias", "one_scale", "judges")},
+        "warnings": now.warnings,
+    }
+    click.echo(printable(now.headline()), err=True)
+    click.echo(render(now.table, output_format, document))
+    for sentence in (*now.remarks(), *(f"Warning: {sentence}" for sentence in now.warnings)):
+        click.echo(printable(sentence), err=True)
+
+
+@command.command()
+@_file
+@click.argument("question", metavar="[ID]", required=False)
+@click.option("--judge", "name", metavar="NAME", help="Take back this judge's latest answer.")
+def undo(file: Path, question: str | None, name: str | None) -> None:
+    """Take back the latest answer, or that to question ID."""
+    desk = open_desk(file)
+    number, left, right = desk.write(desk.undo, question, name)
+    click.echo(f"Took back the answer to question {number}, on {left!r} and {right!r}.")
+
+
+@command.command()
+@_file
+@click.option("--log", "whole_log", is_flag=True, help="Print every event instead.")
+@click.option("--format", "output_format", type=click.Choice(["table", "json", "csv"]), default="csv")
+def export(file: Path, whole_log: bool, output_format: str) -> None:
+    """Print the answers in the plain layout, which fit and posterior read."""
+    from bayesrank.experiment.tables import counted_comparisons, history, plain_layout
+
+    desk = open_desk(file)
+    rows = desk.read(history if whole_log else counted_comparisons, desk.ledger)
+    table: Any = rows if whole_log else plain_layout(rows)  # type: ignore[arg-type]
+    text = render(table, output_format, {"log" if whole_log else "comparisons": table})
+    # Files are read as UTF-8, whatever the terminal's encoding.
+    click.echo(text if output_format == "table" else text.encode())

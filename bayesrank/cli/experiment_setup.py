@@ -1,0 +1,146 @@
+"""``bayesrank experiment start`` and ``change``."""
+
+import dataclasses
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayesrank.cli import options
+from bayesrank.results import counted, printable
+
+if TYPE_CHECKING:
+    from bayesrank.experiment.desk import Desk
+    from bayesrank.policies.policy import Policy
+
+EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+encoding = click.option("--encoding", metavar="NAME", help="Of the text files.  [default: utf-8]")
+_comparisons = click.option("--comparisons", type=EXISTING, help="Already collected; they use no budget.")
+
+
+def open_desk(file: Path) -> "Desk":
+    """Unlike ``Experiment.open`` it builds no policy, so tell, undo and export work without users' rules."""
+    from bayesrank.experiment.desk import Desk
+    from bayesrank.experiment.log import Log
+
+    desk = Desk(Log(file.absolute()), [])
+    click.get_current_context().call_on_close(desk.log.close)
+    desk.read(lambda: None)
+    return desk
+
+
+def _policy(name: str, rule: str | None, radius: float | None, gap: float | None, **stops: Any) -> "Policy":
+    from bayesrank.policies.bayes import bayes_policy
+    from bayesrank.policies.policy import paper_policy
+    from bayesrank.policies.rules import RoundRobin, Uniform
+    from bayesrank.priors import Normal, Support
+
+    given = {key: value for key, value in stops.items() if value is not None}
+    if not given.keys() & {"budget", "cost", "confidence"}:
+        raise click.UsageError("Say when to stop: give --budget, --cost, or --confidence with --tolerance.")
+    if name == "paper":
+        if unused := sorted(given.keys() - {"budget", "cost", "model"}):
+            raise click.UsageError(
+                f"The paper's policy has no --{unused[0].replace('_', '-')}. Leave it out."
+            )
+        return paper_policy(
+            Support(3.0 if radius is None else radius, gap or 0.0), rule=rule or "T2", **given
+        )
+    if (rule, radius, gap) != (None, None, None):
+        raise click.UsageError("--rule, --radius and --gap go with --policy paper.")
+    policy = bayes_policy(Normal(given.pop("prior_scale")) if "prior_scale" in given else None, **given)
+    selection = {"bayes": policy.selection, "uniform": Uniform(), "round-robin": RoundRobin()}[name]
+    return dataclasses.replace(policy, selection=selection)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--items", type=EXISTING, required=True, help="A name a line (.txt), or a table with a column item."
+)
+@click.option("--column", metavar="COLUMN", help="The column of names in that table.")
+@click.option(
+    "--policy", "name", type=click.Choice(["bayes", "paper", "uniform", "round-robin"]), default="bayes"
+)
+@click.option("--budget", type=int, help="Stop after so many answers.")
+@click.option("--cost", type=float, help="Stop when an answer is worth less; a misordered pair costs 1.")
+@click.option("--confidence", type=float, help="Stop when the order is right with this chance.")
+@click.option("--tolerance", type=float, help="A difference of scores too small to matter.")
+@click.option("--top", type=int, help="Only find the best so many.")
+@click.option("--prior-scale", type=float, help="Of the normal prior on scores.  [default: 1.5]")
+@click.option("--rule", type=click.Choice(["T1", "T2"]), help="The paper's stop.  [default: T2]")
+@click.option("--radius", type=float, help="Of the paper's support.  [default: 3]")
+@click.option("--gap", type=float, help="Of the paper's support.  [default: 0]")
+@options.model
+@_comparisons
+@click.option("--forbidden", type=EXISTING, help="A table of pairs never to ask: columns left and right.")
+@click.option("--expiry", type=float, default=86_400, help="Seconds for which a question stays open.")
+@encoding
+@options.seed
+def start(
+    file: Path,
+    items: Path,
+    column: str | None,
+    comparisons: Path | None,
+    forbidden: Path | None,
+    expiry: float,
+    encoding: str | None,
+    seed: int,
+    **policy: Any,
+) -> None:
+    """Start an experiment in a new FILE."""
+    from bayesrank.data.reading import read_comparisons
+    from bayesrank.experiment.api import Experiment
+    from bayesrank.experiment.sheets import read_items, read_pairs
+
+    names = read_items(items, column, encoding)
+    collected = read_comparisons(comparisons, encoding=encoding) if comparisons else None
+    pairs = read_pairs(forbidden, encoding) if forbidden else []
+    Experiment(
+        names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry
+    ).close()
+    click.echo(printable(f"Started {file} with {counted(len(names), 'item')}."))
+
+
+@click.command()
+@click.argument("file", type=EXISTING)
+@click.option("--add", multiple=True, metavar="ITEM", help="Add an item, or bring a retired one back.")
+@click.option("--retire", multiple=True, metavar="ITEM", help="Stop asking about an item and ranking it.")
+@click.option("--forbid", multiple=True, nargs=2, metavar="ITEM ITEM", help="Never ask this pair.")
+@click.option("--allow", multiple=True, nargs=2, metavar="ITEM ITEM", help="Allow a forbidden pair again.")
+@click.option("--leave-out", multiple=True, metavar="JUDGE", help="Set a judge's answers aside.")
+@click.option("--bring-back", multiple=True, metavar="JUDGE", help="Count a judge's answers again.")
+@click.option("--budget", type=int, help="The new total of answers.")
+@click.option("--only-budget", is_flag=True, help="With --budget: drop the policy's other stops.")
+@click.option("--expire", is_flag=True, help="Let all open questions expire now.")
+@_comparisons
+@encoding
+def change(file: Path, encoding: str | None, **asked: Any) -> None:
+    """Change an experiment under way. All the changes are made, or none."""
+    from bayesrank.experiment import changes
+
+    if asked["only_budget"] and asked["budget"] is None:
+        raise click.UsageError("--only-budget goes with --budget.")
+    steps: dict[str, list[changes.Change]] = {
+        "add": [partial(changes.add, items=asked["add"])],
+        "retire": [partial(changes.retire, items=asked["retire"])],
+        **{kind: [partial(changes.mark_pairs, kind=kind, pairs=asked[kind])] for kind in ("forbid", "allow")},
+        "comparisons": [partial(changes.collect, data=asked["comparisons"], encoding=encoding)],
+        "leave_out": [partial(changes.leave_out, judge=judge) for judge in asked["leave_out"]],
+        "bring_back": [partial(changes.bring_back, judge=judge) for judge in asked["bring_back"]],
+        "budget": [partial(changes.set_budget, budget=asked["budget"], alone=asked["only_budget"])],
+        "expire": [lambda desk: desk.expire(desk.ledger.open)],
+    }
+    chosen = [
+        step
+        for name in steps
+        if asked[name] is not False and asked[name] not in (None, ())
+        for step in steps[name]
+    ]
+    if not chosen:
+        raise click.UsageError("Say what to change.")
+    desk = open_desk(file)
+    changes.commit(desk, *chosen)
+    reason = desk.read(desk.reason)
+    click.echo(f"Changed. The experiment {f'is done ({reason})' if reason else 'goes on'}.")

@@ -1,0 +1,109 @@
+"""A person at a terminal as the judge."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from bayesrank.errors import InputError
+from bayesrank.experiment.answers import ConflictError, Question
+from bayesrank.experiment.desk import Desk
+from bayesrank.experiment.running import holding
+from bayesrank.results import counted, printable
+
+_PROMPT = "[l]eft  [r]ight  [t]ie  [s]kip  [u]ndo  [q]uit: "
+_SHARES = {"left": 1.0, "right": 0.0, "tie": 0.5, "skip": None}
+_KEYS = {
+    **{key: word for word in (*_SHARES, "undo", "quit") for key in (word[0], word[0].upper())},
+    **dict.fromkeys(("\x1b[D", "\x1bOD", "\xe0K"), "left"),
+    **dict.fromkeys(("\x1b[C", "\x1bOC", "\xe0M"), "right"),
+    "\x04": "quit",
+}
+# A function key sends several characters, whose last must not pass for a letter.
+_KEY = re.compile(r"\x1b\[[0-?]*[@-~]|\x1bO?.|.", re.DOTALL)
+
+
+@contextlib.contextmanager
+def _keyboard() -> Iterator[Iterator[str]]:
+    """Keys as they are pressed. Those typed before the first question shows are dropped."""
+    if sys.platform == "win32":
+        yield iter(click.getchar, "")
+        return
+    import termios
+    import tty
+
+    terminal = sys.stdin.fileno()
+    before = termios.tcgetattr(terminal)
+    tty.setcbreak(terminal)
+    try:
+        chunks = iter(lambda: os.read(terminal, 1024), b"")
+        yield (key for chunk in chunks for key in _KEY.findall(chunk.decode("latin-1")))
+    finally:
+        with contextlib.suppress(termios.error):  # the terminal may have been closed
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
+
+
+class Sitting:
+    """Undo goes back through this sitting's own answers, and shows each question again."""
+
+    def __init__(self, desk: Desk, judge: str, folder: Path | None) -> None:
+        self.desk, self.judge, self.folder = desk, judge, folder
+        self.ahead: list[Question] = []
+        self.behind: list[tuple[Question, bool]] = []  # each with whether it has an answer to take back
+
+    def hold(self) -> None:
+        desk = self.desk
+        with holding(desk) as (holder, taken):
+
+            def has_question() -> bool:
+                self.ahead = self.ahead or desk.ask(1, holder)
+                taken.update(question.id for question in self.ahead)
+                return bool(self.ahead)
+
+            if has_question():
+                with _keyboard() as keys, contextlib.suppress(KeyboardInterrupt):
+                    while has_question() and self._put(keys):
+                        pass
+        reason = desk.read(desk.reason)
+        waiting = "" if self.ahead else " Open questions take up the rest of the budget."
+        kept = counted(sum(answered for _, answered in self.behind), "answer")
+        click.echo(f"\nKept {kept}.{f' The experiment is done ({reason}).' if reason else waiting}")
+
+    def _put(self, keys: Iterator[str]) -> bool:
+        """Show the question and act on one key. False means quit."""
+        desk, question = self.desk, self.ahead[-1]
+        click.echo(f"\nQuestion {question.id} ({desk.ledger.spent:,} answered). Which is better?")
+        click.echo(f"  left:  {self._text(question.left)}\n  right: {self._text(question.right)}")
+        click.echo(_PROMPT, nl=False)
+        word = next((_KEYS[key] for key in keys if key in _KEYS), "quit")
+        click.echo(word)
+        if word == "undo":
+            self._undo()
+        elif word != "quit":
+            try:
+                new = desk.write(desk.tell, question, _SHARES[word], self.judge, word == "skip")
+                self.behind.append((question, new and word != "skip"))
+            except ConflictError as error:
+                click.echo(printable(str(error)))
+            self.ahead.pop()
+        return word != "quit"
+
+    def _undo(self) -> None:
+        if not self.behind:
+            click.echo("There is nothing to undo in this sitting.")
+            return
+        question, answered = self.behind.pop()
+        if answered:
+            with contextlib.suppress(InputError):  # someone else has taken it back already
+                self.desk.write(self.desk.undo, question, self.judge)
+        self.ahead.append(question)
+
+    def _text(self, item: object) -> str:
+        if self.folder is None:
+            return printable(str(item))
+        lines = (self.folder / str(item)).read_text("utf-8-sig", "replace").expandtabs().splitlines()
+        return "\n".join(map(printable, [str(item), *(f"    {line}" for line in lines), ""]))

@@ -1,0 +1,1 @@
+"""Live experiments: ask and tell, and the SQLite file that keeps them."""

@@ -1,0 +1,154 @@
+"""Keep a ``State`` in step with the ledger.
+
+The calls that reach the state depend on the log alone: each ask, and each answer with a verdict after it.
+Every process therefore holds the same state, bit for bit, whenever it opened the file.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesrank.core.streams import POLICY, run_key, subkey, uniform
+from bayesrank.errors import InputError
+from bayesrank.experiment.ledger import Ledger
+from bayesrank.experiment.names import name_of
+from bayesrank.experiment.stored_policy import rebuild, with_budget
+from bayesrank.policies.rules import Budget
+from bayesrank.policies.state import NO_BUDGET, State
+from bayesrank.policies.tally import ASKED, BUDGET, REASONS
+from bayesrank.results import listing
+
+_SIDES = -1  # a part of the policy's stream that no rule draws from
+_WORTH_A_JUMP = 16
+
+
+def _without(allowed: np.ndarray, pairs: Sequence[Sequence[int]]) -> np.ndarray:
+    allowed = allowed.copy()
+    for i, j, *_ in pairs:
+        allowed[i, j] = allowed[j, i] = False
+    return allowed
+
+
+def _out_of_reach(allowed: np.ndarray) -> np.ndarray:
+    """Which items no chain of allowed pairs links to the first."""
+    reached = newest = np.arange(len(allowed)) == 0
+    while newest.any():
+        newest = allowed[newest].any(axis=0) & ~reached
+        reached = reached | newest
+    return ~reached
+
+
+class Driver:
+    """Serves one epoch of the ledger. The state numbers the active items from zero."""
+
+    def __init__(self, ledger: Ledger, own: Sequence[Any]) -> None:
+        self.ledger, self.epoch, self.active = ledger, ledger.epoch, ledger.active
+        if len(self.active) < 2:
+            raise InputError(f"An experiment needs at least 2 items, not {len(self.active)}.")
+        self._place = {code: place for place, code in enumerate(self.active)}
+        self._block = np.ix_(self.active, self.active)
+        policy = rebuild(ledger.policy, own)
+        stop = policy.rule(Budget)
+        self.budget = stop.comparisons if stop else NO_BUDGET
+        if stop:
+            # The budget counts the answers paid for, and the state the comparisons that it ranks by.
+            counted = self._base_comparisons() + sum(step[3] is not None for step in ledger.steps)
+            policy = with_budget(policy, min(max(1, self.budget - ledger.spent + counted), NO_BUDGET))
+        self.state = State(policy, len(self.active), self._allowed())
+        self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
+        self._key = int(run_key(ledger.seed, 0, POLICY))
+        self._sides_key = int(subkey(self._key, _SIDES))
+        self._played = self._verdict = self._comparisons = 0
+        self._started = False
+
+    def _base_comparisons(self) -> int:
+        return math.ceil(self.ledger.wins[self._block].sum() - 1e-4)
+
+    def _allowed(self) -> np.ndarray:
+        ledger = self.ledger
+        permitted = _without(~np.eye(len(ledger.items), dtype=bool), ledger.forbidden)
+        self.permitted = permitted[self._block]
+        if (apart := _out_of_reach(self.permitted)).any():
+            apart = apart if 2 * apart.sum() <= len(apart) else ~apart
+            names = [name_of(ledger.items[self.active[place]]) for place in np.flatnonzero(apart)]
+            raise InputError(
+                f"No allowed pair would link {listing(names)} to the other items, so they could not be "
+                "ranked together. Forbid fewer pairs."
+            )
+        awake = _without(permitted, ledger.resting)[self._block]
+        return self.permitted if _out_of_reach(awake).any() else awake
+
+    def catch_up(self) -> None:
+        steps = self.ledger.steps
+        if not self._started or len(steps) - self._played > _WORTH_A_JUMP:
+            self._jump()
+        while self._played < len(steps):
+            first, second, opened, share = steps[self._played]
+            self._played += 1
+            if opened > 0:
+                self.state.next_pair()  # the log says what was asked; this only keeps the engine warm
+            self._wait(first, second, opened)
+            if share is not None:
+                self.state.record(self._place[first], self._place[second], share)
+                self._verdict = self.state.verdict()
+                self._comparisons += 1
+                if self._comparisons % self._period == 0:
+                    self.ledger.fold(self._played)
+                    self._played = 0
+
+    def _wait(self, first: int, second: int, change: int) -> None:
+        i, j, waiting = self._place.get(first), self._place.get(second), self.state.tally.waiting
+        if i is not None and j is not None:
+            waiting[i, j] = waiting[j, i] = waiting.item(i, j) + change
+
+    def _jump(self) -> None:
+        """Restart at the last checkpoint among the steps, if there is one that the state has not reached."""
+        ledger, checkpoint = self.ledger, 0
+        comparisons = self._comparisons if self._started else self._base_comparisons()
+        for at in range(self._played, len(ledger.steps)):
+            if ledger.steps[at][3] is not None:
+                comparisons += 1
+                checkpoint = checkpoint if comparisons % self._period else at + 1
+        if self._started and not checkpoint:
+            return
+        ledger.fold(checkpoint)
+        self._played, self._comparisons, self._started = 0, self._base_comparisons(), True
+        asked = ledger.asked - sum(step[2] > 0 for step in ledger.steps)
+        self.state.restart(self._key, ledger.wins[self._block], self._comparisons, asked)
+        for question in ledger.open.values():
+            self._wait(question.left, question.right, 1)
+        for first, second, opened, _ in ledger.steps:
+            self._wait(first, second, -opened)
+        self._verdict = self.state.verdict()
+
+    @property
+    def reason(self) -> str:
+        return REASONS[self._verdict or (BUDGET if self.ledger.spent >= self.budget else 0)]
+
+    @property
+    def room(self) -> int:
+        """How many more questions may be opened now."""
+        return 0 if self._verdict else max(0, self.budget - self.ledger.spent - len(self.ledger.open))
+
+    def choose(self) -> tuple[int, int, bool]:
+        """Left, right, and whether that swaps the policy's order. The caller must log the ask next."""
+        i, j = self.state.next_pair()
+        first, second, ledger = self.active[i], self.active[j], self.ledger
+        self._wait(first, second, 1)
+        self._played += 1
+        # Even out the pair's sides, or else the two items', or else toss a coin.
+        lean = (
+            ledger.lean.item(first, second)
+            or ledger.item_lean[first] - ledger.item_lean[second]
+            or uniform(self._sides_key, self.state.tally.counters.item(ASKED)) - 0.5
+        )
+        return (second, first, True) if lean > 0 else (first, second, False)
+
+    def copy_of_state(self) -> State:
+        """For reading estimates, which would change where the live engine's next solve starts from."""
+        state = self.state
+        shared = (state.policy, *state.policy.own_rules, *(one.kernels for one in state.engines.values()))
+        return copy.deepcopy(state, {id(part): part for part in shared})

@@ -1,0 +1,225 @@
+"""What the log adds up to. No kernel runs here, so an answer can be told without loading any."""
+
+import io
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesrank.errors import InputError
+from bayesrank.experiment.log import Event, Log
+from bayesrank.experiment.names import Item, name_of
+
+SUMMARY_LAYOUT = 1
+_LEAST_REST = 10
+_FACTS = (
+    *("position", "seed", "expiry", "policy", "items", "retired", "forbidden", "left_out"),
+    *("asked", "spent", "skips", "resting", "open", "held", "steps"),
+)
+
+
+class Open(NamedTuple):
+    left: int
+    right: int
+    swapped: int  # whether the policy named the two in the other order
+    since: float
+
+
+# What the policy has to be told: (i, j, the change in their open questions, i's share or None).
+Step = tuple[int, int, int, float | None]
+
+
+class Ledger:
+    """``wins`` holds the counts at the point where the policy last started afresh, and ``steps`` all since.
+
+    ``epoch`` is a new object after each change that the policy cannot take as a step.
+    """
+
+    def __init__(self, log: Log) -> None:
+        self.log, self.epoch = log, object()
+        self.position = self.seed = self.asked = self.spent = self.skips = 0
+        self.expiry = 0.0
+        self.policy: dict[str, Any] = {}
+        self.items: list[Item] = []
+        self.retired: list[int] = []
+        self.forbidden: list[list[int]] = []
+        self.left_out: list[str] = []
+        self.resting: list[list[int]] = []  # a skipped pair, and the answers spent when it may return
+        self.open: dict[int, Open] = {}  # oldest first
+        self.held: dict[int, str] = {}  # open questions that a process is working on
+        self.steps: list[Step] = []
+        self.wins = np.zeros((0, 0))
+        self.lean = np.zeros((0, 0), np.int64)  # times that i stood left of j, less the reverse
+        if summary := log.summary(SUMMARY_LAYOUT):
+            self._restore(*summary)
+        self.summarised = self.position
+        self._index()
+
+    def _index(self) -> None:
+        self.codes = {name_of(item): code for code, item in enumerate(self.items)}
+        self.item_lean: list[int] = self.lean.sum(axis=1).tolist()
+
+    @property
+    def active(self) -> list[int]:
+        return sorted(set(range(len(self.items))).difference(self.retired))
+
+    def summarise(self) -> None:
+        counts, cells = io.BytesIO(), np.flatnonzero((self.wins != 0) | (self.lean != 0))
+        for array in (cells, self.wins.flat[cells], self.lean.flat[cells]):
+            np.save(counts, array, allow_pickle=False)
+        facts = json.dumps({name: getattr(self, name) for name in _FACTS})
+        self.log.keep_summary(SUMMARY_LAYOUT, facts, counts.getvalue())
+        self.summarised = self.position
+
+    @property
+    def summary_is_due(self) -> bool:
+        """A larger summary is written more rarely, so that its cost for each row stays the same."""
+        behind = self.position - self.summarised
+        return behind > 8192 and behind > self.wins.size // 32 + 2 * (len(self.open) + len(self.steps))
+
+    def _restore(self, text: str, counts: bytes) -> None:
+        facts, file = json.loads(text), io.BytesIO(counts)
+        for name in _FACTS:
+            setattr(self, name, facts[name])
+        self.open = {int(question): Open(*entry) for question, entry in facts["open"].items()}
+        self.held = {int(question): holder for question, holder in facts["held"].items()}
+        cells, wins, lean = (np.load(file, allow_pickle=False) for _ in range(3))
+        self._grow()
+        self.wins.flat[cells], self.lean.flat[cells] = wins, lean
+
+    def _grow(self) -> None:
+        more = len(self.items) - len(self.wins)
+        self.wins, self.lean = np.pad(self.wins, (0, more)), np.pad(self.lean, (0, more))
+
+    def fold(self, count: int) -> None:
+        """Move the first steps into ``wins``, adding just as the kernels do."""
+        wins = self.wins
+        for i, j, _, share in self.steps[:count]:
+            if share is not None:
+                wins[i, j] = wins.item(i, j) + share
+                wins[j, i] = wins.item(j, i) + (1.0 - share)
+        del self.steps[:count]
+
+    def _start_afresh(self) -> None:
+        self.fold(len(self.steps))
+        self.epoch = object()
+
+    def apply(self, event: Event) -> None:
+        self.position += 1
+        handler = getattr(self, f"_on_{event.kind}", None)
+        if handler is None:
+            raise InputError(f"The log holds an event {event.kind!r} of a newer release. Upgrade bayesrank.")
+        handler(event)
+
+    def _tilt(self, left: int, right: int, change: int) -> None:
+        lean = self.lean.item(left, right) + change
+        self.lean[left, right], self.lean[right, left] = lean, -lean
+        self.item_lean[left] += change
+        self.item_lean[right] -= change
+
+    def _count(self, left: int, right: int, share: float, weight: float) -> None:
+        for cell, part in (((left, right), share), ((right, left), 1.0 - share)):
+            total = self.wins.item(cell) + weight * part
+            # Taking a fraction back can leave a trace of rounding, which would pass for a comparison.
+            self.wins[cell] = 0.0 if weight < 0 and total < 1e-9 else total
+
+    def _on_ask(self, event: Event) -> None:
+        _, since, question, left, right, _, _, _, swapped, holder = event
+        self.asked = question
+        self.open[question] = Open(left, right, swapped, since)
+        if holder:
+            self.held[question] = holder
+        self._tilt(left, right, 1)
+        self.steps.append((right, left, 1, None) if swapped else (left, right, 1, None))
+
+    def _on_hold(self, event: Event) -> None:
+        self.open[event.question] = self.open.pop(event.question)._replace(since=event.time)
+        self.held.pop(event.question, None)
+        if event.detail:
+            self.held[event.question] = event.detail
+
+    def _on_answer(self, event: Event) -> None:
+        _, _, question, left, right, share, _, judge, _, _ = event
+        was = self.open.pop(question, None)
+        self.held.pop(question, None)
+        self.spent += 1
+        if was is None:
+            self._tilt(left, right, 1)
+        if judge in self.left_out:
+            self._start_afresh()
+        elif was is not None and was.swapped:
+            self.steps.append((right, left, -1, 1.0 - share))
+        else:
+            self.steps.append((left, right, 0 if was is None else -1, share))
+        if left in self.retired or right in self.retired:
+            self._start_afresh()
+        if self.resting and self.resting[0][2] <= self.spent:
+            self.resting = [entry for entry in self.resting if entry[2] > self.spent]
+            self._start_afresh()
+
+    def _on_expire(self, event: Event) -> None:
+        self.held.pop(event.question, None)
+        if self.open.pop(event.question, None):
+            self._tilt(event.left, event.right, -1)
+            self.steps.append((event.left, event.right, -1, None))
+
+    def _on_skip(self, event: Event) -> None:
+        """The pair rests. A skip teaches the policy nothing, so it would ask the same again at once."""
+        self._on_expire(event)
+        self.skips += 1
+        self.resting.append([event.left, event.right, self.spent + max(_LEAST_REST, len(self.items))])
+        self._start_afresh()
+
+    def _on_undo(self, event: Event) -> None:
+        self._start_afresh()
+        self.spent -= 1
+        self._tilt(event.left, event.right, -1)
+        if event.judge not in self.left_out:
+            self._count(event.left, event.right, event.share, -1.0)
+
+    def _on_collected(self, event: Event) -> None:
+        self._start_afresh()
+        if event.judge not in self.left_out:
+            self._count(event.left, event.right, event.share, event.weight)
+
+    def _on_settings(self, event: Event) -> None:
+        self._start_afresh()
+        for name, value in json.loads(event.detail).items():
+            if name in ("seed", "expiry", "policy"):
+                setattr(self, name, value)
+
+    def _on_add(self, event: Event) -> None:
+        self._start_afresh()
+        for item in json.loads(event.detail):
+            if (code := self.codes.get(name_of(item))) is None:
+                self.items.append(item)
+            else:
+                self.retired.remove(code)
+        self._grow()
+        self._index()
+
+    def _on_retire(self, event: Event) -> None:
+        self._start_afresh()
+        self.retired += json.loads(event.detail)
+
+    def _on_forbid(self, event: Event) -> None:
+        self._start_afresh()
+        self.forbidden += json.loads(event.detail)
+
+    def _on_allow(self, event: Event) -> None:
+        self._start_afresh()
+        freed = set(map(frozenset, json.loads(event.detail)))
+        self.forbidden = [pair for pair in self.forbidden if frozenset(pair) not in freed]
+
+    def _on_leave_out(self, event: Event) -> None:
+        self.left_out.append(event.judge)
+        self._recount(event.judge, -1.0)
+
+    def _on_bring_back(self, event: Event) -> None:
+        self.left_out.remove(event.judge)
+        self._recount(event.judge, 1.0)
+
+    def _recount(self, judge: str, sign: float) -> None:
+        self._start_afresh()
+        for left, right, share, weight, _, _ in self.log.standing(self.position, judge):
+            self._count(left, right, share, sign * weight)

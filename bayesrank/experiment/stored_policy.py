@@ -1,0 +1,89 @@
+"""A policy as JSON, under names that outlast the classes'. A user's own rule leaves only its label."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from bayesrank.errors import InputError
+from bayesrank.policies import bayes, rules
+from bayesrank.policies.policy import Policy
+from bayesrank.priors import Normal, Support
+
+_CLASSES: dict[str, type] = {
+    "uniform": rules.Uniform,
+    "round-robin": rules.RoundRobin,
+    "optimal-design": rules.OptimalDesign,
+    "expected-loss": bayes.ExpectedLoss,
+    "information-gain": bayes.InformationGain,
+    "budget": rules.Budget,
+    "glr": rules.GLRStop,
+    "cost": bayes.CostStop,
+    "confidence": bayes.ConfidenceStop,
+    "normal": Normal,
+    "support": Support,
+}
+_NAMES = {kind: name for name, kind in _CLASSES.items()}
+OWN = "own"
+
+
+def _describe_part(part: Any) -> dict[str, Any]:
+    if type(part) in _NAMES:
+        return {"name": _NAMES[type(part)], **dataclasses.asdict(part)}
+    return {"name": OWN, "label": getattr(part, "__name__", type(part).__name__)}
+
+
+def describe(policy: Policy) -> dict[str, Any]:
+    if not isinstance(policy, Policy):
+        raise InputError(
+            f"policy must be a bayesrank.Policy, such as bayes_policy(budget=100), not {policy!r}."
+        )
+    return {
+        "selection": _describe_part(policy.selection),
+        "stopping": [_describe_part(stop) for stop in policy.stops],
+        "prior": _describe_part(policy.prior),
+        "model": policy.model,
+    }
+
+
+def own_parts(policy: Policy) -> list[Any]:
+    return [part for part in (policy.selection, *policy.stops, policy.prior) if type(part) not in _NAMES]
+
+
+def rebuild(described: dict[str, Any], own: Sequence[Any]) -> Policy:
+    """The policy, with the user's own rules put back in order."""
+    supplied = iter(own)
+
+    def part(entry: dict[str, Any]) -> Any:
+        settings = dict(entry)
+        name = settings.pop("name")
+        if name == OWN:
+            if (rule := next(supplied, None)) is None:
+                raise InputError(
+                    f"The policy has a rule of your own, {entry['label']!r}, and files hold no code. "
+                    "Pass the policy in again, from Python: Experiment.open(path, policy)."
+                )
+            return rule
+        try:
+            return _CLASSES[name](**settings)
+        except (KeyError, TypeError):
+            raise InputError(f"The policy's part {entry} is of a newer release. Upgrade bayesrank.") from None
+
+    selection, stops = part(described["selection"]), [part(stop) for stop in described["stopping"]]
+    return Policy(selection, stops, part(described["prior"]), described["model"])
+
+
+def with_budget(policy: Policy, budget: int | None) -> Policy:
+    stops = [stop for stop in policy.stops if not isinstance(stop, rules.Budget)]
+    return dataclasses.replace(policy, stopping=stops if budget is None else [*stops, rules.Budget(budget)])
+
+
+def require_same(given: Policy, stored: Policy) -> None:
+    """The budget may differ, since it may have been raised."""
+
+    def outline(policy: Policy) -> list[Any]:
+        parts = (policy.selection, *policy.stops, policy.prior)
+        kept = [part if type(part) in _NAMES else OWN for part in parts if type(part) is not rules.Budget]
+        return [policy.model, *kept]
+
+    if outline(given) != outline(stored):
+        raise InputError(f"The file holds another policy: {stored}. Pass that, and then call set_policy.")
