@@ -26,6 +26,7 @@ _SEPARATORS = ",\t;|"
 _HEAD_ROWS = 50
 _HEAD_CHARACTERS = 1 << 17  # the csv module's limit on a cell
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_COMPRESSED = (".gz", ".bz2", ".zst")  # Arrow unpacks these by their extension
 
 
 def read_table(
@@ -43,7 +44,7 @@ def read_table(
     titles above it are passed over. ``read_table(path).text()`` is a data frame of text.
     """
     path = Path(path).expanduser()
-    suffix = path.suffix.lower()
+    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     try:
@@ -56,16 +57,20 @@ def read_table(
         else:
             table = _delimited(read_text(path, encoding), path.name, separator, is_header)
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the path.") from None
+        raise InputError(
+            f"{path} cannot be read: {error.strerror or error}. Check the path and the file."
+        ) from None
     return replace(table, decimal=decimal) if decimal else table
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The text of a file that is not empty."""
-    content = path.read_bytes()
+    if path.suffix.lower() in (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz"):
+        raise InputError(f"{path.name} is an archive. Unpack it, or compress the one file with gzip.")
+    content = pa.input_stream(path).read() if path.suffix in _COMPRESSED else path.read_bytes()
     remedy = "Save it as UTF-8, or give the option encoding, such as cp1252 or utf-16."
     try:
-        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+        text = content.decode(encoding or "utf-8").replace("\ufeff", "")  # joined files have several marks
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path.name}, line {line}: this is not {error.encoding} text. {remedy}") from None
@@ -97,6 +102,18 @@ def _likely_header(rows: Sequence[Sequence[str]]) -> int:
     return next((at for at, fit in enumerate(fits) if fit), 0)
 
 
+def _lacks_corner(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether this is a matrix as R writes it, with no heading above the names of its rows."""
+    header, *body = (row for row in rows if row is rows[0] or any(row))
+    fits = all(len(row) == len(header) + 1 and row[0] in header for row in body)
+    return (
+        fits
+        and all(header)
+        and len({row[0] for row in body}) == len(body) > 1
+        and any(row[-1] for row in body)
+    )
+
+
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -106,15 +123,19 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _find_header(text: str, separators: str, is_header: HeaderTest | None) -> tuple[str, int, list[str]]:
+def _find_header(
+    text: str, separators: str | None, is_header: HeaderTest | None
+) -> tuple[str, int, list[str]]:
     """The separator, the header's line and its cells."""
     head = text[:_HEAD_CHARACTERS]
     guesses = []
-    for separator in separators:
+    for separator in separators or [mark for mark in _SEPARATORS if mark in head] or " ":
         lines, rows = zip(*itertools.islice(_records(head, separator), _HEAD_ROWS), strict=True)
         at = _known_header(rows, is_header)
         if at is not None:
             return separator, lines[at], rows[at]
+        if _lacks_corner(rows):
+            return separator, lines[0], ["", *rows[0]]
         at = _likely_header(rows)
         width = len(rows[at])
         alike = Counter(map(len, rows))[width] if width > 1 else 0
@@ -131,7 +152,7 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
         or separator in '"\r\n'
     ):
         raise InputError(f"separator must be one character, such as ';', or 'tab', not {separator!r}.")
-    separator, first_line, header = _find_header(text, separator or _SEPARATORS, is_header)
+    separator, first_line, header = _find_header(text, separator, is_header)
     body = text.split("\n", first_line - 1)[-1]
     # A spare column takes a separator at the end of a line, and shows a cell that has no heading.
     width = len(header) + 1
@@ -171,7 +192,10 @@ def _cell_types(body: str, separator: str, width: int) -> dict[int, str]:
 
 
 def _too_wide(separator: str) -> str:
-    return f"the row has more cells than the header. Put double quotes around text that holds {separator!r}."
+    return (
+        "the row has more cells than the header. Give every column a heading, that of R's row names too, or "
+        f"put double quotes around text that holds {separator!r}."
+    )
 
 
 def _malformed(

@@ -50,7 +50,14 @@ _COUNTS = {
     "left_wins": "win1 wins1 winsa leftwins winsleft",
     "right_wins": "win2 wins2 winsb rightwins winsright",
 }
-_TIE_COUNTS = {"ties": "ties draws tie draw"}
+_TIE_COUNTS = {"ties": "ties draws tie draw tied drawn tie12 ties12"}
+# Where a table that names a winner may record that a row was drawn.
+_TIED = {"tied": "tie draw istie isdraw tied drawn"}
+_DRAWS = _TIED | {"result": f"result outcome {_OUTCOME.removeprefix('winner')} status score"}
+_POINTS = {
+    f"{side}_score": " ".join(f"{who}{what}" for who in names for what in ("score", "goals", "points"))
+    for side, names in (("winner", ("winner", "winning", "w")), ("loser", ("loser", "losing", "l")))
+}
 
 # The first match wins. Names are column keys: lower case, without punctuation.
 LAYOUTS = (
@@ -87,12 +94,13 @@ LAYOUTS = (
         "comparative judgement",
         (),
         {"winner": "chosen candidatechosen", "loser": "notchosen candidatenotchosen"},
+        optional=_DRAWS,
     ),
     Layout(
         "winner and loser",
         (),
         {"winner": "winner winnername", "loser": "loser losername"},
-        optional={"tied": "tie draw istie isdraw"},
+        optional=_DRAWS | _POINTS,
     ),
     Layout("two items and a verdict", None, {"winner": _OUTCOME}),
     Layout(
@@ -108,25 +116,33 @@ LAYOUTS = (
 
 # Columns that any layout may have.
 EXTRAS = {
-    "weight": "weight weights count counts",
+    "weight": "weight weights count counts freq frequency",
     "judge": "judge worker observer annotator rater judgeid workerid annotatorid raterid",
     "neutral": "neutral neutralsite neutralvenue",
     "ordered": "ordered homeice",
 }
 _USUAL_SIDES = ("left right", "modela modelb", "player1 player2", *_HOME_AWAY, "white black", "first second")
 _SIDE_MARKS = (("a", "b"), ("1", "2"), ("left", "right"))
+_OTHER_MARKS = (("first", "second"), ("white", "black"))
+_SIDED_ROLES = {"wins": ("left_wins", "right_wins"), "scores": ("left_score", "right_score")}
 _NUMBERS = re.compile("score|win|goal|point|rating|elo|length|tokens")
 _TEXTS = re.compile("response|answer|text|output|conversation")
 
 
 @dataclass(frozen=True)
 class Match:
-    """A layout, the column that fills each of its roles, and the words for its outcomes."""
+    """A layout, the column that fills each of its roles, and the words for its outcomes.
+
+    ``mirrored``: the file's own numbers speak for the item that the user has put on the right.
+    ``doubt`` says what the header leaves open, if anything.
+    """
 
     layout: Layout
     columns: Mapping[str, str]
     words: Mapping[str, float]
-    home_is_left: bool
+    has_home: bool
+    mirrored: bool
+    doubt: str
 
 
 def _present(roles: Mapping[str, str], header: Mapping[str, str]) -> dict[str, str]:
@@ -166,8 +182,8 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
     header = {column_key(column): column for column in columns if column not in given.values()}
     sides: dict[str, str] = {role: given[role] for role in ("left", "right") if role in given}
     outcome = {role: column for role, column in given.items() if role not in (*sides, *EXTRAS)}
-    layouts = [Layout("named columns", () if "loser" in outcome else None, {})] if outcome else LAYOUTS
-    for layout in layouts:
+    own = Layout("named columns", (), {}, _DRAWS) if "loser" in outcome else Layout("named columns", None, {})
+    for layout in [own] if outcome else LAYOUTS:
         found = outcome or _present(layout.outcome, header)
         if len(found.keys() | (given.keys() & layout.outcome.keys())) < len(layout.outcome):
             continue
@@ -175,10 +191,64 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
         if not sides and layout.sides != ():
             items = _named_sides(layout.sides, header) if layout.sides else _any_sides(header, found)
         if bool(items) == (layout.sides != ()):
-            found = items | found | _present({**layout.optional, **EXTRAS}, header) | given
+            optional = {**layout.optional, **EXTRAS, **(_TIED if "winner" in found else {})}
+            found = items | found | _present(optional, header) | given
             used = {role: column for role, column in found.items() if column}
-            return Match(replace(layout, name="named columns") if sides else layout, used, *_vocabulary(used))
+            return _oriented(
+                replace(layout, name="named columns") if sides else layout, used, columns, bool(outcome)
+            )
     return None
+
+
+def _marked(one: str, two: str, marks: Sequence[tuple[str, str]]) -> bool:
+    """Whether two names differ just as a first mark does from its second, like player1id and player2id."""
+    return any(
+        one[: at.start()] + second + one[at.end() :] == two
+        for first, second in marks
+        for at in re.finditer(first, one)
+    )
+
+
+def _hosts(one: str, two: str) -> bool:
+    return (
+        one.startswith("home") or two.startswith(("away", "visit")) or _marked(one, two, [("home", "away")])
+    )
+
+
+def _oriented(layout: Layout, used: dict[str, str], header: Sequence[str], outcome_named: bool) -> Match:
+    """Tie the outcomes to the items that they speak of, in whichever order the sides were named."""
+    left, right = (column_key(used.get(side, "")) for side in ("left", "right"))
+    marks = _SIDE_MARKS + _OTHER_MARKS
+    mirrored = _hosts(right, left) or _marked(right, left, marks)
+    first, second = (right, left) if mirrored else (left, right)
+    has_home = _hosts(first, second) or column_key(used.get("winner", "")) == "ftr"
+    doubt = ""
+    for option, (one, two) in _SIDED_ROLES.items():
+        if one in used and not outcome_named:
+            if mirrored:
+                used[one], used[two] = used[two], used[one]
+            by_venue = layout.sides is not None and not layout.one_hot
+            named_alike = has_home if by_venue else _marked(first, second, _SIDE_MARKS)
+            at = {role: header.index(used[role]) for role in ("left", "right", one, two)}
+            if not named_alike and (at["left"] < at["right"]) != (at[one] < at[two]):
+                doubt = (
+                    f"either of {used[one]!r} and {used[two]!r} could belong to {used['left']!r}. Name both, "
+                    f"that item's first, with the option {option} (--{option} LEFT,RIGHT)."
+                )
+    words = _SIDES | (_VENUES if has_home else _LETTERS)
+    # Words of position are unknown where they could go by the file's order or by another.
+    if mirrored or ("left" in used and header.index(used["left"]) > header.index(used["right"])):
+        if has_home:
+            words = TIES | _VENUES
+        elif "left" not in first and _marked(first, second, marks):
+            words = {word: share for word, share in words.items() if word not in ("left", "right")}
+    if mirrored:
+        words = {word: 1 - share for word, share in words.items()}
+    # A column's own name, such as white or player1, names its side.
+    words |= {
+        word_key(used[side]): share for side, share in (("left", LEFT), ("right", RIGHT)) if side in used
+    }
+    return Match(layout, used, words, has_home, mirrored and not ("share" in used and outcome_named), doubt)
 
 
 def missing_column(columns: Sequence[str], named: Mapping[str, str]) -> str:
@@ -191,29 +261,3 @@ def missing_column(columns: Sequence[str], named: Mapping[str, str]) -> str:
             if one in header and other not in header:
                 return f"there is no column for the other item beside {header[one]!r}, such as {other!r},"
     return "there are no columns of a known layout"
-
-
-def _mirrored(words: Mapping[str, float]) -> dict[str, float]:
-    return {word: 1 - share for word, share in words.items()}
-
-
-def _vocabulary(columns: Mapping[str, str]) -> tuple[dict[str, float], bool]:
-    """The words that the columns settle, and whether the left side is the home side."""
-    left, right, winner = (column_key(columns.get(role, "")) for role in ("left", "right", "winner"))
-    home_is_right = left.startswith("away") or right.startswith("home")
-    home_is_left = not home_is_right and (
-        left.startswith("home") or right.startswith("away") or winner == "ftr"
-    )
-    if home_is_right:
-        words = TIES | _mirrored(_VENUES)
-    elif (left, right) == ("right", "left") or (left.endswith("b") and right == left[:-1] + "a"):
-        words = _mirrored(_SIDES | _LETTERS)
-    else:
-        words = _SIDES | (_VENUES if home_is_left else _LETTERS)
-    # A column's own name, such as white or player1, names its side.
-    own = {
-        word_key(columns[side]): share
-        for side, share in (("left", LEFT), ("right", RIGHT))
-        if side in columns
-    }
-    return words | own, home_is_left

@@ -1,4 +1,4 @@
-"""Win matrices: the row's item beat the column's so many times."""
+"""Win matrices: the row's item beat the column's so many times, unless the rows are called losers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from bayesrank.arguments import whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.outcomes import LEAST_WEIGHT, MOST_WEIGHT
-from bayesrank.data.table import Table, loose_name
+from bayesrank.data.table import Table, column_key, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing
 
@@ -17,6 +17,11 @@ _NO_COUNT = f"is negative or no number of wins. Give 0, or from {LEAST_WEIGHT:g}
 _LIKELY_CORNERS = 30
 _MOST_ITEMS = 2_000_000
 _MARGINS = ("total", "all", "sum")
+
+
+def names_losers(axis: Any) -> bool:
+    """Whether the name of a matrix's rows or columns says that they are the losers."""
+    return column_key(str(axis)).startswith(("loser", "losing", "lost", "beaten", "defeated", "notchosen"))
 
 
 def _no_count(values: np.ndarray) -> np.ndarray:
@@ -118,6 +123,8 @@ def labelled_matrix(table: Table) -> Comparisons | None:
             f"{listing([table.labels(column).cell(rows[winner])])} in column {column!r} {_NO_COUNT}",
         )
     wins = np.nan_to_num(wins)
-    if items[-1].casefold() in _MARGINS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
-        items, wins = items[:-1], wins[:-1, :-1]
-    return matrix_comparisons(wins, items, table.source)
+    for at in [at for at, name in enumerate(items) if name.casefold() in _MARGINS][-1:]:
+        inner = np.delete(np.delete(wins, at, 0), at, 1)
+        if np.allclose(np.delete(wins[at], at), inner.sum(axis=0)):
+            items, wins = items[:at] + items[at + 1 :], inner
+    return matrix_comparisons(wins.T if names_losers(corner) else wins, items, table.source)

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.matrices import matrix_comparisons
-from bayesrank.data.table import Table, cell_text, columns_table, frame_table, records_table
+from bayesrank.data.matrices import matrix_comparisons, names_losers
+from bayesrank.data.table import Table, cell_text, column_key, columns_table, frame_table, records_table
 from bayesrank.errors import InputError
 
 
@@ -20,6 +20,8 @@ def held_data(data: Any) -> Table | Comparisons:
         return data
     if isinstance(data, pd.DataFrame):
         return _frame(data)
+    if isinstance(data, pd.Series) and data.index.nlevels > 1:  # as from value_counts or groupby
+        return frame_table(data.to_frame("count"))
     if hasattr(data, "collect_schema"):  # polars, whose columns are converted only when they are read
         frame = data.lazy().collect()
         table = columns_table(frame.columns, frame.get_columns())
@@ -57,17 +59,22 @@ def held_data(data: Any) -> Table | Comparisons:
 
 def _frame(frame: pd.DataFrame) -> Table:
     """A frame whose index repeats its columns is a win matrix, and the index becomes its first column."""
-    if (frame.columns.name, frame.index.name) in (("loser", "winner"), ("winner", "loser")):
-        # A cross-tabulation, which has no column for an unbeaten item and no row for a winless one.
-        wins = frame if frame.index.name == "winner" else frame.T
-        if wins.index.is_unique and wins.columns.is_unique:
+    rows, columns = frame.index.name, frame.columns.name
+    if columns is not None:
+        turned = names_losers(rows) or column_key(str(columns)).startswith(("winn", "chosen"))
+        if (turned or names_losers(columns)) and frame.index.is_unique and frame.columns.is_unique:
+            # A cross-tabulation, which has no column for an unbeaten item and no row for a winless one.
+            wins, rows = frame.T if turned else frame, None
             names = wins.index.union(wins.columns, sort=False)
             frame = wins.reindex(index=names, columns=names)
     if len(frame) == len(frame.columns) > 1:
         down, across = ([cell_text(name) for name in axis] for axis in frame.axes)
         if set(down) == set(across) and (across != ["0", "1"] or _is_matrix(frame.to_numpy())):
             table = frame_table(frame.rename_axis(index=[None] * frame.index.nlevels))
-            return replace(table, columns=["", *across], cells=lambda at: table.cells(at - 1) if at else down)
+            corner = "loser\\winner" if names_losers(rows) else ""
+            return replace(
+                table, columns=[corner, *across], cells=lambda at: table.cells(at - 1) if at else down
+            )
     return frame_table(frame)
 
 

@@ -1,5 +1,6 @@
 """Turn the outcome columns of a table into the left item's share of each row."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e15
 NO_OUTCOME = "with no outcome"
 _MEANINGS = {"left": LEFT, "right": RIGHT, "tie": TIE, "skip": np.nan}
 _UNKNOWN = np.inf
+_PERHAPS_DRAWN = re.compile(r"[dtx]|0?[.,]5|(\d+) ?[-\u2013:] ?\1|.*\b(draw|drawn|tie|tied)\b.*")
 
 
 @dataclass
@@ -101,12 +103,17 @@ def read_outcomes(
     """Each row's share for the left item, and its number of comparisons where it holds counts."""
     table, columns = screen.table, match.columns
     if "loser" in columns:
-        return np.where(screen.flags(columns["tied"], False), TIE, LEFT) if "tied" in columns else np.ones(
-            table.rows
-        ), None
+        return _winners_share(screen, columns, own), None
     if "left_wins" in columns:
         roles = [role for role in ("left_wins", "right_wins", "ties") if role in columns]
-        wins, losses, *ties = (np.nan_to_num(screen.amounts(columns[role])) for role in roles)
+        counts = [screen.amounts(columns[role]) for role in roles]
+        if not match.layout.one_hot:
+            filled = ~np.isnan(counts).all(axis=0)
+            for role, count in zip(roles[:2], counts, strict=False):
+                screen.refuse(
+                    filled & np.isnan(count), columns[role], "should hold a count, if only 0. Fill it in"
+                )
+        wins, losses, *ties = map(np.nan_to_num, counts)
         total = wins + losses + sum(ties)
         screen.skip(total == 0, NO_OUTCOME)
         if match.layout.one_hot:
@@ -126,9 +133,12 @@ def read_outcomes(
         share = table.numbers(columns["share"])
         screen.skip(np.isnan(share), NO_OUTCOME)
         screen.refuse((share < 0) | (share > 1), columns["share"], "is not a share from 0 to 1. Correct it")
-        return share, None
+        return 1 - share if match.mirrored else share, None
     column = columns.get("winner") or columns["share"]
     share = _worded(table, column, match, sides, own, winner_is, screen.dropped)
+    if "tied" in columns:  # unless it holds something else, such as the odds of a draw
+        tied = np.nan_to_num(table.numbers(columns["tied"]))
+        share = np.where(tied, TIE, share) if np.isin(tied, (0, 1)).all() else share
     if not np.isfinite(share).all():
         screen.skip(np.isnan(share), NO_OUTCOME)
         screen.refuse(
@@ -138,6 +148,43 @@ def read_outcomes(
             "outcomes={VALUE: 'left'} (--outcome VALUE=left; or right, tie, skip)",
         )
     return share, None
+
+
+def _winners_share(screen: Screen, columns: Mapping[str, str], own: Mapping[str, float]) -> np.ndarray:
+    """All of each row, unless another column says that it was drawn."""
+    table, shares = screen.table, np.ones(screen.table.rows)
+    drawn = screen.flags(columns["tied"], False) if "tied" in columns else np.zeros(table.rows, bool)
+    if "result" in columns:
+        result, words = table.labels(columns["result"]), {**TIES, **own}
+        shares = np.array(
+            [
+                words.get(word_key(name), _UNKNOWN if _PERHAPS_DRAWN.fullmatch(loose_name(name)) else LEFT)
+                for name in result.names
+            ]
+        )[result.codes]
+        drawn |= shares == TIE
+        screen.skip(np.isnan(shares), NO_OUTCOME)
+        screen.refuse(
+            np.isinf(shares) & ~drawn,
+            columns["result"],
+            "could mean a draw. Say so with outcomes={VALUE: 'tie'} (--outcome VALUE=tie; or left for a win)",
+        )
+    if "left_score" in columns:
+        drawn |= _level(table, columns["left_score"], columns["right_score"])
+    elif "winner_score" in columns and "loser_score" in columns:
+        points = columns["winner_score"], columns["loser_score"]
+        screen.refuse(
+            _level(table, *points) & ~drawn,
+            points[0],
+            f"equals the loser's. To count such rows as wins, name the columns winner and loser (--winner, "
+            f"--loser); for ties add scores={points} (--scores)",
+        )
+    return np.where(drawn, TIE, shares)
+
+
+def _level(table: Table, one: str, two: str) -> np.ndarray:
+    points = table.numbers(one)
+    return np.isfinite(points) & (points == table.numbers(two))
 
 
 def _worded(
@@ -201,18 +248,18 @@ def _with_numbers(table: Table, column: str, match: Match, outcome: Labels, shar
     """Add the meaning of numeric outcomes, where the columns and the values leave only one."""
     if not any(name[-1:].isdigit() for name in outcome.names):
         return shares
-    numbered = [match.columns[side][-1:] for side in ("left", "right")] == ["1", "2"]
-    is_result = match.home_is_left or column_key(column) in ("result", "outcome")
+    numbered = {match.columns[side][-1:] for side in ("left", "right")} == {"1", "2"}
+    is_result = match.has_home or column_key(column) in ("result", "outcome")
     if not (numbered or is_result):
         return shares
     values = np.full(len(shares), np.nan)
     values[outcome.codes] = table.numbers(column)
     numeric = np.isfinite(values)
     seen = set(values[numeric].tolist())
-    if match.home_is_left and seen <= {1, 0, -1} and (-1 in seen or 0 not in seen):
-        return np.where(numeric, (values + 1) / 2, shares)
-    if numbered and seen == {1, 2}:
-        return np.where(numeric, 2 - values, shares)
-    if is_result and all(0 <= value <= 1 for value in seen) and seen - {0, 1}:
-        return np.where(numeric, values, shares)
-    return shares
+    if match.has_home and seen <= {1, 0, -1} and (-1 in seen or 0 not in seen):
+        values = (values + 1) / 2
+    elif numbered and seen == {1, 2}:
+        values = 2 - values
+    elif not (is_result and all(0 <= value <= 1 for value in seen) and seen - {0, 1}):
+        return shares
+    return np.where(numeric, 1 - values if match.mirrored else values, shares)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from bayesrank.arguments import one_of
 from bayesrank.data.comparisons import Comparisons
+from bayesrank.data.counts import with_counts
 from bayesrank.data.files import read_table
 from bayesrank.data.layouts import EXTRAS, match_layout, missing_column
 from bayesrank.data.matrices import labelled_matrix
@@ -74,7 +75,9 @@ class _Options(NamedTuple):
             raise InputError(
                 "The option loser goes with winner, in place of left and right. Name just those two."
             )
-        if len(named.keys() & {"winner", "share", "left_wins", "left_score"}) > 1:
+        # Beside a winner and a loser, scores only tell which rows were drawn.
+        sources = {"winner", "share", "left_wins", *(() if "loser" in named else ("left_score",))}
+        if len(named.keys() & sources) > 1:
             raise InputError(
                 "The outcome can come from only one of winner, wins, scores and share. Give one."
             )
@@ -86,7 +89,8 @@ def read_comparisons(data: Any, **options: Any) -> Comparisons:
 
     The usual layouts are recognised by their columns. For any other, name the columns:
 
-    - ``left``, ``right``: the two items. Or ``winner`` and ``loser``, where there are no sides.
+    - ``left``, ``right``: the two items. Or ``winner`` and ``loser``, where there are no sides;
+      with these, level ``scores`` mark a tie.
     - ``winner``: the winning side or item. ``outcomes`` maps its values to ``"left"``, ``"right"``,
       ``"tie"``, ``"skip"`` or the left item's share. ``winner_is`` is ``"side"`` or ``"name"``.
     - In its place ``wins=(left, right[, ties])`` for counts, ``scores=(left, right)``, or ``share``.
@@ -135,10 +139,11 @@ def _from_table(table: Table, options: _Options, named: Mapping[str, str]) -> Co
         if len(set(map(column_key, table.columns))) < len(table.columns):
             for role in match.columns.keys() - named.keys():
                 table.require_one(match.columns[role])
-        outcomes = checked_outcomes(options.outcomes)
-        return read_rows(
-            screen, match, outcomes, options.winner_is, several(options.key), several(options.keep)
-        )
+        if match.doubt:
+            table.fail(-1, match.doubt)
+        key, keep = several(options.key), several(options.keep)
+        match = with_counts(table, match, named, [*key, *keep])
+        return read_rows(screen, match, checked_outcomes(options.outcomes), options.winner_is, key, keep)
     matrix = None if named else labelled_matrix(table)
     if matrix is None:
         table.fail(

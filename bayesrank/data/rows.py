@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.layouts import Match
+from bayesrank.data.layouts import EXTRAS, Match
 from bayesrank.data.outcomes import Screen, Sides, read_outcomes
-from bayesrank.data.table import Labels, loose_name
+from bayesrank.data.table import Labels, column_key, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -31,8 +31,7 @@ def read_rows(
     has_sides = "loser" not in columns
     one, two = (columns[role] for role in (("left", "right") if has_sides else ("winner", "loser")))
     sides = left, right, names, loose_names = _shared_codes(table.labels(one), table.labels(two))
-    if one in names and two in names:
-        screen.skip((left == names.index(one)) & (right == names.index(two)), "repeating the header")
+    _skip_headers(screen, match, sides)
     blank = names.index("") if "" in names else -1
     if blank >= 0:
         screen.skip((left == blank) & (right == blank), "with no items")
@@ -70,6 +69,29 @@ def read_rows(
             f"{table.source} has no comparisons. {skips} Add rows with two items and an outcome."
         )
     return read.take(~screen.dropped)
+
+
+def _skip_headers(screen: Screen, match: Match, sides: Sides) -> None:
+    """Files that were joined repeat their header, and must agree on the order of its columns."""
+    table = screen.table
+    headings = {mark + name.casefold() for name in table.columns if name for mark in ("", "\ufeff")}
+    if len(headings.intersection(sides.loose_names)) < 2:
+        return
+    is_heading = np.array([name in headings for name in sides.loose_names])
+    rows = np.flatnonzero(is_heading[sides.left] & is_heading[sides.right])
+    needed = [
+        name for role, name in match.columns.items() if role not in (*EXTRAS, *match.layout.optional, "tied")
+    ]
+    header, known = list(map(column_key, needed)), set(map(column_key, table.columns))
+    repeated = np.zeros(table.rows, bool)
+    for row, *cells in zip(rows, *(table.labels(name).take(rows).cells() for name in needed), strict=True):
+        keys = list(map(column_key, cells))
+        repeated[row] = keys == header
+        if keys != header and len(known.intersection(keys)) == len(keys):
+            table.fail(
+                row, "the header comes again with its columns in another order. Put them in one order."
+            )
+    screen.skip(repeated, "repeating the header")
 
 
 def _skip_repeats(screen: Screen, key: Sequence[str], sides: Sides, share: np.ndarray) -> None:

@@ -81,7 +81,8 @@ def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
             "exact ones use exact_se=True (--exact-se)."
         )
     if bound is not None and (held := named(np.abs(fit.scores) >= bound)):
-        yield f"The bound holds back {held}. Standard errors ignore it."
+        errors = "take it as a normal prior of that scale" if fit.is_split else "ignore it"
+        yield f"The bound holds back {held}. Standard errors {errors}, and intervals end at it."
     if uncertainty.clusters is not None:
         if uncertainty.cluster_count < _ENOUGH_CLUSTERS:
             yield (
@@ -93,6 +94,11 @@ def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
                 f"Fewer than {FEWEST_CLUSTERS} clusters hold {thin}, "
                 "so the model's own variance is added to the clustered one there."
             )
+
+
+def on_empty(comparisons: Comparisons, column: str | None, fate: str) -> Iterator[str]:
+    if column is not None and (count := int(comparisons.labels_of(column).holds("").sum())):
+        yield f"Column {column!r} is empty in {counted(count, 'row')}. Such rows get {fate}."
 
 
 def on_pooling(comparisons: Comparisons) -> Iterator[str]:

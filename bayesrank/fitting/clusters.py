@@ -20,16 +20,20 @@ def _incidence(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, va
     )
 
 
-def thin_items(rows: Comparisons, clusters: Labels) -> np.ndarray:
+def cluster_codes(labels: Labels) -> np.ndarray:
+    """Each row's cluster. Rows with an empty cell are not known to share anything, so each has its own."""
+    empty = labels.holds("")
+    return np.where(empty, len(labels.names) - 1 + empty.cumsum(), labels.codes)
+
+
+def thin_items(rows: Comparisons, clusters: np.ndarray) -> np.ndarray:
     """Which items occur in too few clusters for those to show their spread."""
-    shape, marks = (len(rows.items), len(clusters.names)), np.ones(len(rows), bool)
-    seen = _incidence(shape, rows.left, clusters.codes, marks) + _incidence(
-        shape, rows.right, clusters.codes, marks
-    )
+    shape, marks = (len(rows.items), clusters.max() + 1), np.ones(len(rows), bool)
+    seen = _incidence(shape, rows.left, clusters, marks) + _incidence(shape, rows.right, clusters, marks)
     return np.bincount(seen.indices, minlength=shape[0]) < FEWEST_CLUSTERS
 
 
-def gradient_root(fit: Estimate, clusters: Labels, thin: np.ndarray, information: np.ndarray) -> Any:
+def gradient_root(fit: Estimate, clusters: np.ndarray, thin: np.ndarray, information: np.ndarray) -> Any:
     """A sparse R such that R R' is the covariance of the gradient, with a column for each cluster.
 
     Residuals sum to zero at the fit, so they would show no spread at all for an item seen in one cluster,
@@ -49,7 +53,7 @@ def gradient_root(fit: Estimate, clusters: Labels, thin: np.ndarray, information
             block += _incidence(shape, np.full(shape[1], pairs.items), np.arange(shape[1]), totals)
         return block
 
-    count = int(np.count_nonzero(np.bincount(clusters.codes)))
+    count = int(np.count_nonzero(np.bincount(clusters)))
     pull = chances(fit.objective.model, fit.row_differences()).pull(rows.share, 1 - rows.share)
     pull *= rows.weight * np.sqrt(count / max(count - 1, 1))
     unsure = thin[pairs.first] | thin[pairs.second] | (fit.order == "unbounded")
@@ -57,7 +61,7 @@ def gradient_root(fit: Estimate, clusters: Labels, thin: np.ndarray, information
         unsure |= fit.component[pairs.first] != fit.component[pairs.second]
     own = np.sqrt(information[unsure])
     blocks = [
-        spread(rows.left, rows.right, rows.ordered, pull, clusters.codes),
+        spread(rows.left, rows.right, rows.ordered, pull, clusters),
         spread(pairs.first[unsure], pairs.second[unsure], pairs.order[unsure], own, np.arange(len(own))),
         diags_array(np.sqrt(fit.objective.precision), format="csc"),
     ]

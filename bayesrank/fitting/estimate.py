@@ -85,6 +85,9 @@ def estimate(
     if theta is None or (bound is not None and np.abs(theta[:items]).max() > bound):
         assert bound is not None
         theta = maximise_within(objective, bound)
+        if component is not None and component.max() > group.max():
+            # Only the box limits a lead between components, so the errors take it as a prior of that scale.
+            precision[:items] = bound**-2
     return Estimate(comparisons, pairs, objective, theta, component, order)
 
 

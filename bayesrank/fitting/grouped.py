@@ -10,6 +10,7 @@ import pandas as pd
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
+from bayesrank.fitting.caveats import on_empty
 from bayesrank.fitting.result import Fit
 from bayesrank.results import Result, counted, listing
 
@@ -60,7 +61,11 @@ class GroupedFit(Result):
     @property
     def warnings(self) -> list[str]:
         own = [f"{self.by} {value!r}: {line}" for value, fit in self.fits.items() for line in fit.warnings]
-        return [*self.comparisons.notes(), *own]
+        return [
+            *self.comparisons.notes(),
+            *on_empty(self.comparisons, self.by, "a fit of their own, under ''"),
+            *own,
+        ]
 
     def notes(self) -> list[str]:
         return self.warnings

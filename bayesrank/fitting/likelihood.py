@@ -20,19 +20,32 @@ _MOST_STEPS = 300
 _SETTLED = 1e-6  # the error after a Newton step this small is about its square
 _LONGEST_STEP = 4.0
 _FLATTEST = 1e-200  # keeps a pair that is far apart from dropping out of the graph
+_SPRING = 1e-9
 _SAFE_STEP = 0.1  # over so short a step the curvature hardly changes
 
 
 class Objective(NamedTuple):
-    """Minus the log-likelihood, plus half of each parameter's square times its ``precision``."""
+    """Minus the log-likelihood, plus half of each parameter's square times its ``precision``.
+
+    Under a ``bound``, each win also pulls its pair towards the width of the box with a faint spring. Far
+    apart, the likelihood's own pull is less than the rounding of other terms, and would leave scores adrift.
+    """
 
     graph: Graph
     model: int
     precision: np.ndarray
+    bound: float | None = None
 
     def derivatives(self, theta: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> None:
         """Fill in the gradient, and each pair's second derivative."""
         _derivatives(self.model, *self.graph.pairs, self.precision, theta, gradient, curvature)
+        if self.bound is not None:
+            pairs = self.graph.pairs
+            stiffness = _SPRING * (pairs.wins + pairs.losses) / (2 * self.bound)
+            slope = stiffness * differences(pairs, theta) - _SPRING * (pairs.wins - pairs.losses)
+            gradient[: pairs.items] += self.graph.at_ends(slope, -1.0)
+            gradient[pairs.items :] += slope @ pairs.order
+            curvature += stiffness
 
 
 class Curvature:
@@ -122,6 +135,7 @@ def _cautious(pairs: Pairs, theta: np.ndarray, step: np.ndarray) -> float:
 
 def maximise_within(objective: Objective, bound: float) -> np.ndarray:
     """Shah et al.'s estimate: scores that sum to zero, none beyond the bound, by primal-dual barriers."""
+    objective = objective._replace(bound=bound)
     graph, precision = objective.graph, objective.precision
     items = graph.pairs.items
     theta, gradient, curvature = (
@@ -133,7 +147,8 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
     # The room above and below each score is kept apart from it, since it gets smaller than its rounding.
     signs = np.array([[-1.0], [1.0]])
     room = np.full((2, items), bound)
-    barrier = curvature.sum() / items / 3
+    weight = curvature.sum()
+    barrier = weight / items / 3
     force = barrier / room
     for _ in range(3 * _MOST_STEPS):
         diagonal, pull = precision.copy(), -gradient
@@ -149,16 +164,19 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
         length = _descend(objective, theta, step, size, gradient, curvature, longest, slope)
         theta, room = theta + length * step, room * (1 + length * change)
         force = force + force_step * 0.995 / max((-force_step / force).max(), 0.995)
-        if size < _SAFE_STEP and (length > 0.5 or size < 1e-9):
+        # The next step could gain no more than rounding hides.
+        settled = size < 1e-8 or abs(pull @ step) < 1e-18 * (curvature.sum() + 1e-3 * weight)
+        if settled or (size < _SAFE_STEP and length > 0.5):
             # Done when each score is on the bound, or too firmly held for the barrier to move it.
             held = graph.at_ends(curvature) + precision[:items]
-            free = (held == 0) | (force.max(axis=0) < 1e-11 * held)
-            if size < 1e-8 and (free | (room.min(axis=0) < 1e-11)).all():
+            free = (held == 0) | (force.max(axis=0) < 1e-9 * held)
+            if not (free | (room.min(axis=0) < 1e-10)).all():
+                barrier /= 10
+            elif settled:
                 theta[:items] = np.where(
                     room.min(axis=0) < 1e-9, bound * np.sign(theta[:items]), theta[:items]
                 )
                 return theta
-            barrier = max(barrier / 10, 1e-280)
     raise ConvergenceError(
         "The bounded fit did not converge. Choose a smaller bound, or give a prior instead."
     )

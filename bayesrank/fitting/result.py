@@ -16,6 +16,7 @@ from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.fitting import caveats
+from bayesrank.fitting.clusters import cluster_codes
 from bayesrank.fitting.estimate import Estimate, estimate
 from bayesrank.fitting.existence import Existence, existence
 from bayesrank.fitting.likelihood import chances
@@ -103,7 +104,7 @@ class Fit(Result):
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         cluster = self.options.cluster
-        clusters = None if cluster is None else self.comparisons.labels_of(cluster)
+        clusters = None if cluster is None else cluster_codes(self.comparisons.labels_of(cluster))
         return Uncertainty(self._estimate, clusters, self.options.exact_se, self.options.seed)
 
     @property
@@ -146,6 +147,8 @@ class Fit(Result):
                 fit.graph.at_ends(fit.pairs.wins + fit.pairs.losses),
             ]
         )
+        if (bound := self.options.bound) is not None:
+            numbers[2:4] = numbers[2:4].clip(-bound, bound)
         # Ten times as fast as the constructor, which would take as long as the whole of a small fit.
         table = create_dataframe_from_blocks(
             [(ranks[None], _RANK_AT), (numbers.take(order, 1), _OTHERS_AT)], index, _COLUMNS.view()
@@ -175,7 +178,10 @@ class Fit(Result):
         value = float(contrast @ self._estimate.theta)
         se = math.sqrt(max(self._uncertainty.variance_of(contrast), 0))
         margin = se * self._uncertainty.critical_value(self.options.level)
-        return Interval(value, se, value - margin, value + margin)
+        low, high = value - margin, value + margin
+        if self.options.bound is not None and not contrast[len(self._estimate.scores) :].any():
+            low, high = max(low, -2 * self.options.bound), min(high, 2 * self.options.bound)
+        return Interval(value, se, low, high)
 
     @cached_property
     def order_effect(self) -> Interval | None:
@@ -261,6 +267,7 @@ class Fit(Result):
             *self.existence_warnings(),
             *self.checks.warnings,
             *caveats.on_errors(self._uncertainty, self.options.bound),
+            *caveats.on_empty(self.comparisons, self.options.cluster, "a cluster each"),
             *caveats.on_pooling(self.comparisons),
         ]
 

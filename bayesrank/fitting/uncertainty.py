@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesrank.data.table import Labels
 from bayesrank.errors import InputError
 from bayesrank.fitting.clusters import gradient_root, thin_items
 from bayesrank.fitting.draws import Variances, clustered_variances, model_variances
@@ -29,9 +28,9 @@ _DRAWS_TIMES_PAIRS = 5e7
 
 
 class Uncertainty:
-    def __init__(self, estimate: Estimate, clusters: Labels | None, exact: bool, seed: int) -> None:
+    def __init__(self, estimate: Estimate, clusters: np.ndarray | None, exact: bool, seed: int) -> None:
         self.estimate, self.clusters, self.exact, self.seed = estimate, clusters, exact, seed
-        self.graph, model, self.precision = estimate.objective
+        self.graph, model, self.precision, _ = estimate.objective
         self.items = self.graph.pairs.items
         self.weights = information(model, self.graph.pairs, estimate.theta)
         self.curvature = Curvature(self.graph, self.weights, self.precision)
@@ -43,7 +42,7 @@ class Uncertainty:
 
     @cached_property
     def cluster_count(self) -> int:
-        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters.codes)))
+        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters)))
 
     def critical_value(self, level: float, statements: float = 1, draws: int = 0) -> float:
         """How many standard errors make so many two-sided statements all true (Sidak's inequality)."""

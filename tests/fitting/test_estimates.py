@@ -125,6 +125,43 @@ def test_a_large_bounded_fit_meets_the_conditions_of_optimality(votes, design_ma
     assert (np.sign(theta) * (slope - slope[inside].mean()))[~inside].min() > -1e-6
 
 
+@pytest.mark.parametrize("bound", [5, 10, 25])
+@pytest.mark.parametrize(
+    ("text", "free"),
+    [("ac cb ad ab ad ad ac ba cd cb ca", "ac cb ab ac ba cb ca"), ("bd da ad cd", "da ad")],
+)
+def test_a_wide_box_costs_nothing_and_holds_the_items_that_never_lost_or_won(text, free, bound):
+    result = br.fit(list(map(tuple, text.split())), "thurstone", bound=bound)
+    limit = br.fit(list(map(tuple, free.split())), "thurstone").log_likelihood
+    table = result.table
+    assert result.log_likelihood == pytest.approx(limit, abs=1e-8)
+    assert table["score"].abs().max() == bound
+    assert table[["se", "low", "high"]].abs().max(axis=None) <= bound
+    assert result.difference(table.index[0], table.index[-1]).high <= 2 * bound
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sparse_bounded_fits_carry_a_certificate_of_optimality(votes, design_matrix, seed):
+    frame, bound = votes(np.linspace(-3, 3, 100), 400, seed), [10, 25][seed % 2]
+    result = br.fit(frame, "thurstone", bound=bound)
+    theta = parameters(result)
+    slope = gradient(frame, design_matrix(frame, result), theta, "thurstone")
+    slope -= np.median(slope)
+    # By concavity, no point of the box is more likely by more than this.
+    assert bound * np.abs(slope).sum() - slope @ theta < 1e-4
+    assert theta.sum() == pytest.approx(0, abs=1e-6)
+
+
+def test_rows_with_an_empty_cluster_are_independent_and_counted(votes):
+    frame = votes(np.arange(4.0), 300).assign(judge=np.arange(300).astype(str))
+    apart = br.fit(frame, cluster="judge")
+    frame.loc[100:, "judge"] = None
+    result = br.fit(frame, cluster="judge")
+    pd.testing.assert_frame_equal(result.table, apart.table)
+    assert "Column 'judge' is empty in 200 rows" in " ".join(result.warnings)
+    assert "is empty in 200 rows" in br.fit(frame[98:], by="judge").warnings[0]
+
+
 def test_each_value_of_a_column_gets_its_own_fit(votes):
     parts = {"day": votes(np.arange(3.0), 200), "night": votes(-np.arange(4.0), 200)}
     result = br.fit(pd.concat(parts, names=["scene", None]).reset_index(level=0), by="scene")

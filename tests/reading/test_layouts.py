@@ -195,3 +195,98 @@ def test_pair_totals_equal_a_group_by(items, count, by_order):
     found = pd.DataFrame(rows.pairs(by_order)._asdict()).drop(columns="items")
     assert found["first"].is_monotonic_increasing
     np.testing.assert_allclose(found.sort_values(["first", "second", "order"]), expected)
+
+
+SIDED = [
+    *(text for text in LAYOUTS.values() if " / x,y," in text and not text.startswith(("winner", "judge"))),
+    rows_of("away_team,home_team,away_score,home_score", "1,0", "1,0", "0,3", "2,2"),
+    rows_of("away,home,result", -1, -1, 1, 0),
+    rows_of("white,black,result", "1-0", "1-0", "0-1", "½-½"),
+    rows_of("white,black,result", 1, 1, 0, 0.5),
+    rows_of("player1,player2,winner", 1, 1, 2, "draw"),
+    rows_of("a_name,b_name,verdict", "A", "A", "B", "tie"),
+    rows_of("team1_id,team2_id,score1,score2", "1,0", "1,0", "0,3", "2,2"),
+]
+
+
+@pytest.mark.parametrize("text", SIDED, ids=lambda text: text.split(" / ")[0])
+def test_naming_the_sides_in_either_order_keeps_the_winners(read, text):
+    one, two = text.split(",")[:2]
+    for left, right, first in ((one, two, "x"), (two, one, "y")):
+        rows = read(text, left=left, right=right)
+        assert (wins(rows), rows.items[rows.left[0]]) == (EXPECTED, first)
+
+
+def test_what_the_user_says_of_an_outcome_goes_by_the_users_sides(read):
+    text, sides = "p1,p2,win1,win2,part / x,y,2.5,1.5,0.375", {"left": "p2", "right": "p1"}
+    assert wins(read(text, wins=("win2", "win1"), **sides)) == EXPECTED
+    assert read(text, share="part", **sides).share.tolist() == [0.375]
+
+
+@pytest.mark.parametrize("name", ["Freq", "n", "wins", "0", "size", "len", "n_games", "count(*)"])
+def test_a_tally_counts_under_any_of_its_usual_names(read, name):
+    assert wins(read(f",winner,loser,{name} / 0,x,y,5 / 1,y,x,3")) == {("x", "y"): 5, ("y", "x"): 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (rows_of("player1,player2,win1,win2,drawn,count", "2,1,1,4"), {}),
+        (rows_of("player1,player2,win1,win2,weight", "5,3,0.5"), {}),
+        (rows_of("player1,player2,win1,win2,count", "5,3,0.5"), {"weight": "count"}),
+        (rows_of("left,right,winner,size", "a,big", "a,big", "b,big", "tie,small"), {}),
+        (rows_of("left,right,winner,tie", "left,0", "left,", "right,0", "left,1"), {}),
+        (rows_of("left,right,winner,draw", "left,1", "left,3.2", "right,2", "tie,1"), {}),
+        (rows_of("model_a,model_b,winner_model_a,winner_model_b,winner_tie", "1,,", "1,,", ",1,", ",,1"), {}),
+        ("loser,x,y / x,0,1.5 / y,2.5,0", {}),
+        ("Loser \\ Winner,x,y / x,0,1.5 / y,2.5,0", {}),
+        ("winner \\ loser,x,y / x,0,2.5 / y,1.5,0", {}),
+        ("x,y / x,0,2.5 / y,1.5,0", {}),
+        ('"x" "y" / "x" 0 2.5 / "y" 1.5 0', {}),
+        ("winner,loser,label,result / x,y,,win / x,y,,KO / y,x,, / y,x,,Draw", {}),
+        (
+            "w,l,result / x,y,W / x,y,W / y,x,W / y,x,D",
+            {"winner": "w", "loser": "l", "outcomes": {"D": "tie"}},
+        ),
+        (
+            "w,l,p,q / x,y,2,1 / x,y,, / y,x,1,0 / y,x,1,1",
+            {"winner": "w", "loser": "l", "scores": ("p", "q")},
+        ),
+        ('\ufeffwinner,loser,count / x,y,2.5 / \ufeff"Winner","Loser",count / y,x,1.5', {}),
+        ("x,y,winner,count / x,y,x,2.5 / x,y,y,1.5", {"left": "x", "right": "y"}),
+    ],
+)
+def test_counts_draws_and_axes_are_read_as_the_file_means_them(read, text, options):
+    assert wins(read(text, **options)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (rows_of("p,q,win1,win2", "3,1"), {"left": "q", "right": "p"}, "--wins"),
+        (rows_of("away,home,score1,score2", "3,1"), {}, "--scores"),
+        (rows_of("model_b,model_a,winner", "left"), {}, "--outcome"),
+        ("winner,loser,n / x,y,1 / y,x,2 / x,z,3", {}, "'n' could count.*--weight"),
+        ("winner,loser,size / x,y,512 / x,y,256", {}, "'size' could count"),
+        ("winner,loser,n,day / x,y,5,1", {}, "'n' could count"),
+        ("winner,loser,weight,count / x,y,0.5,4", {}, "'count' could count"),
+        ("winner,loser,wins,losses / x,y,3,1", {}, "'losses' .*--wins"),
+        (rows_of("player1,player2,win1,win2,count", "3,1,5"), {}, "could multiply.*--weight"),
+        (rows_of("player1,player2,win1,win2,weight", "3,1,4"), {}, "could multiply"),
+        (rows_of("winner,loser,winner_score,loser_score", "2,1", "1,1"), {}, "line 3: .*--scores"),
+        (rows_of("winner,loser,score", "2-1", "1-1"), {}, "line 3: '1-1' .*--outcome"),
+        (rows_of("winner,loser,result", "W", "D"), {}, "line 3: 'D' .*--outcome"),
+        (rows_of("player1,player2,win1,win2", "1,5", "3"), {}, "line 3: the empty cell in column 'win2'"),
+        (rows_of("player1,player2,win1,win2", "NA,NA", "3,NA"), {}, "line 3: 'NA' in column 'win2'"),
+        ("winner,loser / x,y / loser,winner / y,x", {}, "line 3: .*another order"),
+        ('"winner","loser" / "1","x","y"', {}, "line 2: .*row names"),
+    ],
+)
+def test_a_file_with_two_readings_stops_and_names_the_option(read, text, options, message):
+    with pytest.raises(br.InputError, match=message):
+        read(text, **options)
+
+
+def test_level_scores_are_wins_once_the_winner_is_named(read):
+    text = "winner,loser,winner_score,loser_score / x,y,1,1"
+    assert wins(read(text, winner="winner", loser="loser")) == {("x", "y"): 1}
