@@ -34,7 +34,7 @@ def checked_path(path: PathName) -> Path:
 
 
 class Experiment:
-    """Ask a policy's questions, and tell it the answers. Threads may share the object, and processes the file.
+    """Ask a policy's questions, and tell it the answers. Threads may share it, and processes its file.
 
     With a ``path`` everything is kept in that new file; ``Experiment.open`` resumes it. ``comparisons``, in
     any form that ``fit`` reads, are a head start that costs no budget. ``forbidden`` pairs are never asked.
@@ -124,7 +124,7 @@ class Experiment:
 
     @property
     def done(self) -> bool:
-        """Whether the policy stops on the answers so far. A late answer or a change can set it going again."""
+        """Whether the policy stops on the answers so far. A late answer or a change can undo that."""
         return bool(self._desk.read(self._desk.reason))
 
     @property

@@ -90,14 +90,14 @@ class Desk:
         self._stale = False
 
     def driver(self) -> "Driver":
-        """Up to date. One that was interrupted on the way is not used again."""
-        driver, self._driver = self._driver, None
+        """Up to date. If this is interrupted, neither the driver nor the ledger is used again."""
+        driver, self._stale = self._driver, True
         if driver is None or driver.epoch is not self.ledger.epoch:
             from bayesrank.experiment.driver import Driver
 
             driver = Driver(self.ledger, self.own)
         driver.catch_up()
-        self._driver = driver
+        self._driver, self._stale = driver, False
         return driver
 
     def reason(self) -> str:

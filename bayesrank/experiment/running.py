@@ -140,8 +140,8 @@ def program_judge(command: Sequence[str], timeout: float | None) -> Judge:
             return read_answer(Question(0, left, right), line)
         except InputError:
             raise JudgeError(
-                f"{about} printed {line!r:.80}, which is no clear answer. Make its last line left, right, tie, "
-                "skip, the winner's name, or a probability such as 0.7 or 1.0 that left wins."
+                f"{about} printed {line!r:.80}, which is no clear answer. Make its last line left, right, "
+                "tie, skip, the winner's name, or a probability such as 0.7 or 1.0 that left wins."
             ) from None
 
     return judge

@@ -28,7 +28,7 @@ def _has(*groups: Sequence[str]) -> Callable[[Sequence[str]], bool]:
 
 
 def _rows(table: Table, columns: Sequence[str | None]) -> list[tuple[int, list[str]]]:
-    """The rows with anything in these columns, apart from repeats of the header. A missing column is empty."""
+    """The rows with anything in these columns, but for repeats of the header. A missing column is empty."""
     cells = [table.labels(name).cells().tolist() if name else [""] * table.rows for name in columns]
     header = [name or "" for name in columns]
     rows = enumerate(map(list, zip(*cells, strict=True)))

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesrank.data.comparisons import Comparisons
 from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.tables import counted_comparisons
+from bayesrank.experiment.tables import comparisons_at
 from bayesrank.policies.standing import Standing, standing
 from bayesrank.policies.state import NO_BUDGET, State
 from bayesrank.policies.tally import decide
@@ -47,7 +46,8 @@ class Status(Result):
     left_out: list[str]
     _names: list[str]
     _state: State
-    _rows: Comparisons
+    _desk: Desk
+    _position: int
 
     @classmethod
     def of(cls, desk: Desk) -> "Status":
@@ -55,7 +55,7 @@ class Status(Result):
         names, budget = list(ledger.codes), None if driver.budget == NO_BUDGET else driver.budget
         counts = ledger.spent, budget, len(desk.open_questions()), ledger.skips
         active, state = [names[code] for code in driver.active], driver.copy_of_state()
-        return cls(driver.reason, *counts, list(ledger.left_out), active, state, counted_comparisons(ledger))
+        return cls(driver.reason, *counts, list(ledger.left_out), active, state, desk, ledger.position)
 
     @property
     def done(self) -> bool:
@@ -109,9 +109,10 @@ class Status(Result):
         from bayesrank.fitting.checks import Checks
         from bayesrank.fitting.result import Fit, Options
 
-        if not len(self._rows):
+        rows = self._desk.read(lambda: comparisons_at(self._desk.ledger, self._position, self.left_out))
+        if not len(rows):
             return Checks(None, None, None, [])
-        return Fit.of(self._rows.take(np.arange(len(self._rows))), Options(self._state.policy.model)).checks
+        return Fit.of(rows.take(np.arange(len(rows))), Options(self._state.policy.model)).checks
 
     @property
     def warnings(self) -> list[str]:
