@@ -69,7 +69,14 @@ def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax:
         ax.add_patch(Polygon(corners, facecolor="0.92", edgecolor="0.6", linewidth=0.6, clip_path=outline))
         middle = corners[2] - corners[0]
         middle *= 0.7 * radius / np.linalg.norm(middle, np.inf if support.norm == "max" else 2)
-        ax.text(*middle, f"{(drawn == ranking).all(axis=1).mean():.1%}", ha="center", va="center", zorder=4)
+        ax.text(
+            middle[0],
+            middle[1],
+            f"{(drawn == ranking).all(axis=1).mean():.1%}",
+            ha="center",
+            va="center",
+            zorder=4,
+        )
     shown = scores[:: max(1, len(scores) // _MOST_POINTS)]
     ax.scatter(
         shown[:, 1], shown[:, 2], s=3, color=COLOURS[0], alpha=0.25, linewidths=0, zorder=3, rasterized=True

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesrank.arguments import model_code, one_of, whole_number
@@ -43,7 +42,8 @@ def posterior(
     ``prior`` defaults to ``Normal()``. On a ``Support``, ``anchor`` names the item whose score is zero (by
     default the first). ``draws`` is for each chain: by default 4,000 up to 5 items, 2,000 up to 12, and
     1,000 above. ``groups`` adds any of "prior", "posterior_predictive" and "log_likelihood" to the trace.
-    ``sampler="pymc"`` runs ``pm.sample`` on the model, which is slower. Other options go to ``read_comparisons``.
+    ``sampler="pymc"`` runs ``pm.sample`` on the model, which is slower. Other options go to
+    ``read_comparisons``.
 
     A sampler whose draws fail their diagnostics gives way to a more thorough one. If none passes, the result
     says so and a warning is issued.
@@ -67,9 +67,7 @@ def posterior(
     comparisons = _anchor_first(comparisons, prior, anchor)
     pairs = comparisons.pairs()
     require_groups_fit(groups, len(pairs.wins), chains * draws)
-    target = Target(
-        items, Counts(*map(np.array, (pairs.first, pairs.second, pairs.wins, pairs.losses)), code), prior
-    )
+    target = Target(items, Counts(pairs.first, pairs.second, pairs.wins, pairs.losses, code), prior)
     result = Posterior(
         names, comparisons, target, sample(target, chains, draws, seed, workers, sampler), groups, seed
     )

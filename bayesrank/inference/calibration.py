@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018): the truth ranks uniformly among a correct posterior's draws."""
+"""Simulation-based calibration (Talts et al. 2018): the truth must rank uniformly among the draws."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -75,8 +75,8 @@ def calibrate(
 ) -> Calibration:
     """Draw scores from the prior, data from the model, and rank the true scores among the posterior's draws.
 
-    The data are ``comparisons`` of uniform pairs, or whatever ``policy`` asks. To see what a wrong belief does,
-    draw the scores from another prior, ``truth``, or the outcomes from other ``judges``.
+    The data are ``comparisons`` of uniform pairs, or whatever ``policy`` asks. To see what a wrong belief
+    does, draw the scores from another prior, ``truth``, or the outcomes from other ``judges``.
     """
     prior = Normal() if prior is None else checked_prior(prior)
     truth = prior if truth is None else checked_prior(truth)
@@ -87,6 +87,7 @@ def calibrate(
     runs = simulate(
         policy, truth, items, replications, seed, workers, judges=judges or Judges(model), keep_wins=True
     )
+    assert runs.wins is not None and runs.truth is not None
     true_scales = truth.sample_scales(replications, seed) if isinstance(truth, Normal) else None
     rng, rows = np.random.default_rng(seed), []
     for run in progress_bar(range(replications), label="Calibrating", unit="runs", show=progress):

@@ -4,6 +4,7 @@ R-hat and the effective sample size look at one score at a time, and chains that
 can pass both. So the order of every pair is judged as well.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class Diagnostics:
         found = {
             f"R-hat is {self.rhat:.3f}, above {MOST_RHAT}": not self.rhat <= MOST_RHAT,
             f"the effective sample size is {self.ess:.0f}, below {LEAST_ESS}": not self.ess >= LEAST_ESS,
-            f"the chains change ranking too seldom (a pair probability has an error of {self.pair_error:.3f})": (
+            f"the chains change ranking too seldom (a pair's error is {self.pair_error:.3f})": (
                 self.pair_error > MOST_PAIR_ERROR
             ),
             f"{self.divergences} of the draws diverged": self.divergences > 0,
@@ -56,7 +57,8 @@ class Diagnostics:
             return f"Do not rely on these draws: {'; '.join(self.faults)}. Ask for more draws."
         return (
             f"The draws can be trusted: R-hat is at most {self.rhat:.3f}, the effective sample size at least "
-            f"{self.ess:,.0f}, none diverged, and no pair probability has an error above {self.pair_error:.3f}."
+            f"{self.ess:,.0f}, none diverged, and no pair probability has an error above "
+            f"{self.pair_error:.3f}."
         )
 
 
@@ -68,6 +70,11 @@ class Sample:
     above: np.ndarray
     above_error: np.ndarray
     diagnostics: Diagnostics
+
+
+def error_goal(chains: int, draws: int) -> float:
+    """The error in a pair probability worth working for. Independent draws would give 0.5 / sqrt(draws)."""
+    return 0.8 / math.sqrt(chains * draws)
 
 
 def diagnose(draws: Draws, scouts: np.ndarray | None = None) -> Sample:

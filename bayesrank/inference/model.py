@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 from scipy.special import expit, ndtr
 
@@ -105,7 +106,7 @@ class RankingStep(BlockedStep):
 
     name = "ranking"
     default_blocked = True
-    stats_dtypes_shapes: ClassVar[dict] = {"accepted": (bool, [])}  # type: ignore[misc]
+    stats_dtypes_shapes: ClassVar[dict] = {"accepted": (bool, [])}
 
     def __init__(self, vars: Any = None, model: Any = None, rng: Any = None, **_: Any) -> None:
         model = pm.modelcontext(model)
@@ -139,7 +140,7 @@ class RankingStep(BlockedStep):
 
 
 # First, so that it wins over NUTS, which cannot cross a gap.
-pm.STEP_METHODS.insert(0, RankingStep)
+STEP_METHODS.insert(0, RankingStep)
 
 
 @contextmanager

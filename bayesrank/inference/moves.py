@@ -33,6 +33,7 @@ class Landscape(NamedTuple):
     radius: float
     gap: float
     ball: bool
+    precision: float  # of a normal prior on the scores, or zero for a uniform one
     information: np.ndarray
     covariance: np.ndarray
     clusters: np.ndarray
@@ -122,6 +123,16 @@ def _dot(one: np.ndarray, other: np.ndarray) -> float:
 
 
 @lean_kernel
+def _prior_loss(land: Landscape, theta: np.ndarray) -> float:
+    if land.precision == 0.0:
+        return 0.0
+    total = 0.0
+    for score in theta:
+        total += score
+    return 0.5 * land.precision * (_dot(theta, theta) - total * total / len(theta))
+
+
+@lean_kernel
 def _pick_direction(land: Landscape, work: Scratch, kind: int, out: np.ndarray) -> None:
     """A unit vector that leaves the anchor at zero: to move the anchor is to move all the others."""
     items = len(out)
@@ -167,6 +178,7 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
     if turning:
         width = min(math.tau, width / math.sqrt(x * x + y * y))
     ceiling = heat * _active_loss(land.counts, theta, work.active, active) - math.log(_random(work))
+    ceiling += _prior_loss(land, theta)
     low = -width * _random(work)
     high = low + width
     for _ in range(_MOST_SHRINKS):
@@ -177,9 +189,9 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
             forward, sideways = x * bend - y * turn, y * bend + x * turn
         for i in range(items):
             work.trial[i] = theta[i] + forward * along[i] + sideways * across[i]
-        if (
-            _inside(land, work.trial, work.order, same_ranking)
-            and heat * _active_loss(land.counts, work.trial, work.active, active) < ceiling
+        if _inside(land, work.trial, work.order, same_ranking) and (
+            heat * _active_loss(land.counts, work.trial, work.active, active)
+            < ceiling - _prior_loss(land, work.trial)
         ):
             for i in range(items):
                 theta[i] = work.trial[i]
@@ -189,7 +201,7 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
 
 @lean_kernel
 def _jump(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind: int) -> None:
-    """Each jump is linear and its own inverse, so it keeps volume."""
+    """Each jump is linear and its own inverse, so it keeps volume. Only uniform priors need jumps."""
     step, order, items = work.along, work.order, len(theta)
     low, high = _two_of(work, items)
     if kind in (HOP, MIRROR) or _random(work) < 0.5:

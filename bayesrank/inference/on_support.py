@@ -1,13 +1,17 @@
-"""Sample the posterior on a Support: slices and jumps, longer or tempered where those do not mix."""
+"""Sample the posterior on a Support: slices and jumps, longer or tempered where those do not mix.
+
+The slices also serve a Normal prior whose posterior has walls too steep for NUTS.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from bayesrank.arguments import BTL
-from bayesrank.inference.diagnostics import Sample, diagnose
+from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.moves import Landscape, Scratch, run_chain
 from bayesrank.inference.target import Draws, Target
 from bayesrank.parallel import threads
@@ -21,13 +25,25 @@ _WARM_UP = 100
 _POLISH_WORK, _RESCUE_WORK = 1e8, 1.2e9
 
 
+class _Region(NamedTuple):
+    radius: float
+    gap: float
+    norm: str
+
+
+def _region(target: Target) -> Support | _Region:
+    """Under Normal, a box so wide that neither the prior nor any count that we accept reaches its side."""
+    prior = target.prior
+    return prior if isinstance(prior, Support) else _Region(20 * prior.scale + 30 * target.items, 0.0, "max")
+
+
 def landscape(target: Target) -> Landscape:
-    support, counts, items = target.prior, target.counts, target.items
-    assert isinstance(support, Support)
+    support, counts, items = _region(target), target.counts, target.items
+    precision = 0.0 if isinstance(target.prior, Support) else target.prior.scale**-2
     share = (counts.wins + 0.5) / (counts.trials + 1)
     information = counts.trials * share * (1 - share) * (1.0 if counts.model == BTL else 8 / math.pi)
     # The floor keeps the matrix invertible in floating point when counts are huge.
-    spread = max(3 / support.radius**2, 1e-12 * information.sum())
+    spread = max(precision or 3 / support.radius**2, 1e-12 * information.sum())
     covariance = np.linalg.inv(target.laplacian(information) + spread * np.eye(items))
     variance = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
     groups = list(np.eye(items))
@@ -42,6 +58,7 @@ def landscape(target: Target) -> Landscape:
         support.radius,
         support.gap,
         support.norm == "euclidean",
+        precision,
         information,
         covariance,
         np.array(groups[items:] or groups),
@@ -55,7 +72,7 @@ def scratch(target: Target, rng: np.random.Generator) -> Scratch:
     return Scratch(stream, np.arange(target.items), active, *np.zeros((3, target.items)))
 
 
-def packed_start(support: Support, items: int, rng: np.random.Generator) -> np.ndarray:
+def packed_start(support: Support | _Region, items: int, rng: np.random.Generator) -> np.ndarray:
     """A random ranking, evenly spaced, strictly inside the support."""
     places = rng.permutation(items).astype(float)
     places -= places[0]
@@ -70,8 +87,7 @@ class _Sampler:
     workers: int | None
 
     def __post_init__(self) -> None:
-        assert isinstance(self.target.prior, Support)
-        self.support = self.target.prior
+        self.support = _region(self.target)
         self.land = landscape(self.target)
         self.rng = np.random.default_rng(self.seed)
         self.moves = 8 * self.target.items if self.support.gap else 5 * self.target.items
@@ -79,7 +95,7 @@ class _Sampler:
         self.hottest = 1 / max(1.0, self.target.by_item(self.target.counts.trials).max())
 
     def run(self, states: np.ndarray, stages: list[tuple[np.ndarray, int, int]]) -> np.ndarray:
-        """Take each chain's states through stages of (heats, thinning, draws). Return the last one's draws."""
+        """Take each chain's states through stages of (heats, thinning, draws). Return the last draws."""
 
         def one_chain(state: np.ndarray, work: Scratch) -> np.ndarray:
             for heats, thin, draws in stages:
@@ -109,7 +125,10 @@ class _Sampler:
         states = scouts[np.arange(chains * len(heats)) % len(scouts), -1].reshape(len(heats), chains, -1)
         stages = [(heats, thin, max(_WARM_UP, draws // 10)), (heats, thin, draws)]
         scores = self.run(states.swapaxes(0, 1).copy(), stages)
-        name = "slices and jumps" + (f", tempered at {len(heats)} heats" if len(heats) > 1 else "")
+        if not isinstance(self.target.prior, Support):
+            scores -= scores.mean(axis=-1, keepdims=True)
+        name = "slices and jumps" if self.support.gap else "slices"
+        name += f", tempered at {len(heats)} heats" if len(heats) > 1 else ""
         return Draws(scores, name, {"diverging": np.zeros(scores.shape[:2], bool)})
 
     def work(self, draws: int) -> float:
@@ -139,7 +158,7 @@ def sample(target: Target, chains: int, draws: int, seed: int, workers: int | No
     sampler = _Sampler(target, seed, workers)
     gapped = sampler.support.gap > 0
     scouted = scouts(target, chains, seed, workers)
-    goal = 0.8 / math.sqrt(chains * draws)
+    goal = error_goal(chains, draws)
     heats, thin = np.ones(1), 1
     while True:
         tempered = len(heats) > 1

@@ -170,8 +170,8 @@ class Posterior(Result):
         )
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
-        """By item, best first: the mean score, its error, sd and 95% interval, and the chance of being best."""
+    def table(self) -> pd.DataFrame:
+        """By item, best first: the mean score, its error, sd, 95% interval and chance of being best."""
         mean, error = orders.batch_mean(self._scores)
         low, high = np.quantile(self._scores, [0.025, 0.975], axis=(0, 1))
         best = np.bincount(self._scores.argmax(axis=-1).ravel(), minlength=len(mean))
@@ -226,7 +226,8 @@ class Posterior(Result):
         chains, draws = self._scores.shape[:2]
         anchor = f" with {self._names[0]!r} at zero" if isinstance(self.prior, Support) else ""
         return (
-            f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) under {self.prior}{anchor}: "
+            f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) "
+            f"under {self.prior}{anchor}: "
             f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}."
         )
 
@@ -272,7 +273,7 @@ class Posterior(Result):
 
         counts, flat = self._target.counts, self._scores.reshape(-1, len(self.items))
         busiest = np.argsort(-counts.trials, kind="stable")[: whole_number("most", most, 1)]
-        counts = counts._make([*(column[busiest] for column in counts[:-1]), counts.model])
+        counts = counts.of_pairs(busiest)
         some = flat[:: max(1, len(flat) // _PREDICTIVE_DRAWS)]
         fresh = replicate(
             Target(len(self.items), counts, self.prior), some, np.random.default_rng(self._seed)

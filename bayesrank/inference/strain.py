@@ -15,7 +15,6 @@ from bayesrank.inference.target import Target
 from bayesrank.priors import MOST_RADIUS, Support
 from bayesrank.results import Result
 
-_DRAWS = 4000
 _SHELL = 0.05  # of the volume
 _STRONG = 20  # the Bayes factor that counts as evidence against the support
 
@@ -40,8 +39,8 @@ class SupportCheck(Result):
         mass, suspect, notes = self.table["mass"], self.table["suspect"], []
         if suspect["at the radius"] or suspect["beyond the radius"]:
             notes.append(
-                f"The scores press on the radius: with twice the room, {mass['beyond the radius']:.0%} of the "
-                "posterior would lie outside it. Use a larger radius."
+                f"The scores press on the radius: with twice the room, {mass['beyond the radius']:.0%} of "
+                "the posterior would lie outside it. Use a larger radius."
             )
         if suspect["in the gaps"]:
             one, other = self.in_gap.stack().idxmax()
@@ -56,9 +55,10 @@ class SupportCheck(Result):
 def check_support(target: Target, scores: np.ndarray, names: pd.Index, seed: int) -> SupportCheck:
     support = target.prior
     assert isinstance(support, Support)
+    draws = 4000 if target.items <= 20 else 1000
     loose = Support(min(2 * support.radius, MOST_RADIUS), 0, support.norm)
-    freed = quick_draws(Target(target.items, target.counts, loose), 4, _DRAWS // 4, seed).scores
-    prior = loose.sample(target.items, _DRAWS, seed)
+    freed = quick_draws(Target(target.items, target.counts, loose), 4, draws // 4, seed).scores
+    prior = loose.sample(target.items, draws, seed)
 
     def size(theta: np.ndarray) -> np.ndarray:
         return np.linalg.norm(theta, np.inf if support.norm == "max" else 2, axis=-1)
@@ -67,7 +67,7 @@ def check_support(target: Target, scores: np.ndarray, names: pd.Index, seed: int
         return np.diff(np.sort(theta)).min(axis=-1) < support.gap
 
     no_data = Target.from_matrix(np.zeros((target.items,) * 2), support, "btl")
-    shell = np.quantile(size(quick_draws(no_data, 4, _DRAWS // 4, seed).scores), 1 - _SHELL)
+    shell = np.quantile(size(quick_draws(no_data, 4, draws // 4, seed).scores), 1 - _SHELL)
     rows = {
         "at the radius": (*batch_mean(size(scores) > shell), _SHELL),
         "beyond the radius": (
@@ -81,7 +81,7 @@ def check_support(target: Target, scores: np.ndarray, names: pd.Index, seed: int
     in_gap = np.array([(np.abs(flat - flat[:, [i]]) < support.gap).mean(axis=0) for i in range(target.items)])
     np.fill_diagonal(in_gap, 0)
     # No draw inside means fewer than three in all, at 95%. With many items the prior has hardly more.
-    inside = np.maximum(1 - table["mass"], 3 / _DRAWS)
+    inside = np.maximum(1 - table["mass"], 3 / draws)
     table["suspect"] = _STRONG * inside < 1 - table["prior"]
     table.loc["at the radius", "suspect"] = table.loc["at the radius", "mass"] > 0.5
     table.loc["in the gaps", "suspect"] |= in_gap.max() > 1 - 1 / _STRONG

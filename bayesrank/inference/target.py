@@ -25,6 +25,9 @@ class Counts(NamedTuple):
         first, second = (np.array(side, np.uint32) for side in np.nonzero(np.triu(wins + wins.T, 1)))
         return cls(first, second, 1.0 * wins[first, second], 1.0 * wins[second, first], model_code(model))
 
+    def of_pairs(self, pairs: np.ndarray) -> "Counts":
+        return Counts(self.first[pairs], self.second[pairs], self.wins[pairs], self.losses[pairs], self.model)
+
     @property
     def trials(self) -> np.ndarray:
         return self.wins + self.losses

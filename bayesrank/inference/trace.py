@@ -85,7 +85,7 @@ def _pointwise(comparisons: Comparisons, model: int, scores: np.ndarray) -> np.n
 def build_trace(
     comparisons: Comparisons, target: Target, draws: Draws, groups: Sequence[str], seed: int
 ) -> object:
-    """The variables have the names and shapes of the PyMC model's. The anchor comes first in ``comparisons``."""
+    """Variables are named and shaped as in the PyMC model. The anchor comes first in ``comparisons``."""
     prior, counts, rng = target.prior, target.counts, np.random.default_rng(seed)
     anchored = isinstance(prior, Support)
     chains, length = draws.scores.shape[:2]

@@ -1,12 +1,12 @@
 """Sample the posterior under a Normal prior with nutpie's NUTS.
 
-The density is that of the PyMC model, written as one cached kernel so that no fit compiles anything. NUTS sees
-it in coordinates z that the Laplace approximation makes standard normal whatever the scale s:
+The density is that of the PyMC model, written as one cached kernel so that no fit compiles anything. NUTS
+sees it in coordinates z that the Laplace approximation makes standard normal whatever the scale s:
 
     theta = U (sd z + b sd^2),    sd = (lambda + 1 / s^2)^(-1/2),
 
 where U diag(lambda) U' is the likelihood's Hessian and b its linear term. That removes both the correlations
-and the funnel of a learned scale. The approximation only guides the sampler; the draws are of the exact density.
+and the funnel of a learned scale. The approximation only guides the sampler, whose density is exact.
 """
 
 import math
@@ -17,7 +17,8 @@ from scipy.optimize import minimize
 
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import pair_loss
-from bayesrank.inference.diagnostics import Sample, diagnose
+from bayesrank.inference import on_support
+from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.libraries import load
 from bayesrank.inference.target import Counts, Draws, Target
 from bayesrank.parallel import worker_count
@@ -26,13 +27,13 @@ from bayesrank.priors import Normal
 MOST_ITEMS = 5000
 _MOST_DENSE = 500  # above this, U is the identity and lambda the diagonal
 _PAIRS_WORTH_THREADS = 400
-#: Each attempt's target acceptance rate, warm-up and thinning.
-_ATTEMPTS = ((0.8, 200, 1), (0.95, 500, 2), (0.995, 500, 3))
+#: Each attempt's target acceptance rate, warm-up, thinning and tree depth.
+_ATTEMPTS = ((0.8, 200, 1, 6), (0.95, 500, 2, 7), (0.995, 500, 3, 8))
 _STATISTICS = ("diverging", "energy", "step_size", "n_steps")
 
 
 class Frame(NamedTuple):
-    """U, its transpose, lambda and b. ``pin`` is a precision on the mean score, which the data say nothing of."""
+    """U, its transpose, lambda and b. ``pin`` is a precision on the mean score, which no data inform."""
 
     basis: np.ndarray
     transpose: np.ndarray
@@ -149,7 +150,7 @@ def laplace_frame(target: Target) -> Frame:
 
 
 def density(target: Target, frame: Frame) -> Any:
-    """A function from a point to its log density, up to a constant, and the gradient. One serves one thread."""
+    """A function from a point to its log density, up to a constant, and gradient. It serves one thread."""
     work, bends = np.empty((4, target.items)), np.empty(len(target.counts.wins))
 
     def log_density(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -176,7 +177,7 @@ def quick_draws(
     """One attempt, without diagnostics."""
     assert isinstance(target.prior, Normal)
     nutpie = load("nutpie")
-    acceptance, warm_up, thin = _ATTEMPTS[attempt]
+    acceptance, warm_up, thin, depth = _ATTEMPTS[attempt]
     frame, size = laplace_frame(target), target.items + target.prior.learned
     compiled = load("nutpie.compiled_pyfunc").from_pyfunc(
         size,
@@ -195,6 +196,7 @@ def quick_draws(
         cores=worker_count(workers) if len(target.counts.wins) >= _PAIRS_WORTH_THREADS else 1,
         seed=seed,
         target_accept=acceptance,
+        maxdepth=depth,
         save_warmup=False,
         progress_bar=False,
     )
@@ -206,9 +208,13 @@ def quick_draws(
 
 
 def sample(target: Target, chains: int, draws: int, seed: int, workers: int | None) -> Sample:
-    """Try again, with smaller steps and more of them, until the diagnostics pass."""
+    """Try again, with slices or with smaller steps and more of them, until the diagnostics pass."""
+    assert isinstance(target.prior, Normal)
     for attempt in range(len(_ATTEMPTS)):
         result = diagnose(quick_draws(target, chains, draws, seed, workers, attempt))
-        if result.diagnostics.reliable:
+        report = result.diagnostics
+        if report.reliable and (attempt > 0 or report.pair_error <= error_goal(chains, draws)):
             break
+        if target.items <= on_support.MOST_ITEMS and not target.prior.learned:
+            return on_support.sample(target, chains, draws, seed, workers)
     return result

@@ -46,8 +46,8 @@ def bayes_risk(settings: Settings) -> str:
 {result.headline()} {result.notes()[0]}
 
 {markdown(shown)}
-Formula (5) for T2 on three items gives {realised} from the realised losses of {replications:,} runs, and
-{expected} from their posteriors at stopping.
+Formula (5) for T2 on three items gives {realised} from the realised losses of {formula["runs"].iloc[0]:,}
+runs, and {expected} from their posteriors at stopping.
 
 ![The risk over its asymptote, and the expected Kendall distance over the cost](risk_asymptote.png)
 

@@ -41,7 +41,7 @@ def check_risk(
 ) -> RiskCheck:
     """Check the Bayes risk (5) and the theorems on it. ``prior`` defaults to ``Support()``.
 
-    - "formula": the realised loss of ``policy`` (by default T2) at ``cost`` against its posterior expectation.
+    - "formula": the realised loss of ``policy`` (by default T2) at ``cost`` against its posterior mean.
     - "asymptote": Theorems 1 to 3, for T1 and T2 at each of ``costs``.
     - "box": Theorem 4, the price of knowing only the box.
     - "floor": the exact least risk of two items, whatever ``items`` is.
@@ -70,12 +70,13 @@ def check_risk(
             )
         if {"asymptote", "box"} & set(asked) and not has_quadrature(prior, items):
             raise InputError(
-                f"'asymptote' and 'box' take at most {exact.MOST_ITEMS} items, not {items}. Use fewer, or other checks."
+                f"'asymptote' and 'box' take at most {exact.MOST_ITEMS} items, not {items}. "
+                "Use fewer, or other checks."
             )
         trial = theorems.Trial(
             prior, items, model, falling, replications, truth, judges, seed, workers, progress
         )
-        # 1 / D is about 2 / gap^2 where two scores are a gap apart, which they are in about gap / radius of runs.
+        # 1 / D is about 2 / gap^2 where two scores are a gap apart, as in about gap / radius of the runs.
         work = (
             sum(-math.log(c) * trial.runs_at(c) for c in falling) * 4 * items**2 / (prior.gap * prior.radius)
         )
@@ -87,11 +88,13 @@ def check_risk(
     done = {}
     if "formula" in asked:
         policy, cost = _policy_and_cost(policy, cost, prior, model)
+        # Where runs and posteriors are cheapest, more of them let the check tell one link from the other.
+        count = replications * (4 if items <= 3 and has_quadrature(prior, items) else 1)
         runs = simulate(
             policy,
             truth,
             items,
-            replications,
+            count,
             seed,
             workers,
             judges=judges,

@@ -47,7 +47,7 @@ def _bounds(
 
 @lean_kernel
 def _refit(values: np.ndarray, window: np.ndarray) -> bool:
-    """Whether the window (start, end, least, most, tries) must change, given the log integrand at its nodes."""
+    """Whether the window (start, end, least, most, tries) must change, given the log integrand in it."""
     start, end, least, most, tries = window
     width, floor, last = end - start, max(values) - _DROP, len(values) - 1
     left, right = 0, last

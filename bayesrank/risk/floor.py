@@ -1,7 +1,10 @@
 """The least Bayes risk of any policy for two items, eq. (6), by backward induction.
 
-A state is the number of comparisons n and the lead d of one item. With e the chance that the leader is the worse
-item and q the chance that it wins next, V(n, d) = min(e, c + q V(n + 1, d + 1) + (1 - q) V(n + 1, d - 1)).
+A state is the number of comparisons n and the lead d of one item. With e the chance that the leader is the
+worse item and q the chance that it wins next,
+
+    V(n, d) = min(e, c + q V(n + 1, d + 1) + (1 - q) V(n + 1, d - 1)).
+
 Both e and q follow from the next level by Bayes' rule, so quadrature is needed only at the edges.
 """
 

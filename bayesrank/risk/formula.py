@@ -30,9 +30,9 @@ def has_quadrature(prior: Prior, items: int) -> bool:
 def posterior_kendall(
     runs: Runs, prior: Prior, model: str, seed: int, workers: int | None, progress: bool = False
 ) -> np.ndarray:
-    """The posterior expected Kendall distance of each run's ranking: by quadrature if possible, or from draws."""
+    """Each run's posterior expected Kendall distance: by quadrature if possible, or else from draws."""
     wins = runs.wins
-    assert wins is not None
+    assert wins is not None and runs.ranking is not None
     if isinstance(prior, Support) and has_quadrature(prior, wins.shape[-1]):
         tables = iter(exact.pair_probabilities(wins, prior, model, workers))
     else:
@@ -47,7 +47,7 @@ def posterior_kendall(
 
 def _confirm(runs: Runs, expected: np.ndarray, prior: Prior, model: str, seed: int) -> Claim:
     """PyMC's draws against the bulk posterior, in the runs with most doubt, where draws can see an error."""
-    assert runs.wins is not None
+    assert runs.wins is not None and runs.ranking is not None
     pymc_draws, gaps, errors = load("bayesrank.inference.model").pymc_draws, [], []
     by_quadrature = has_quadrature(prior, runs.wins.shape[-1])
     for run in np.argsort(-expected)[: CONFIRMED_RUNS if by_quadrature else 3]:

@@ -46,7 +46,7 @@ class RiskCheck(Result):
     _checks: Mapping[str, Check]
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         return pd.DataFrame(
             {"check": name, **claim._asdict(), "verdict": "pass" if claim.holds else "fail"}
             for name, check in self._checks.items()

@@ -130,7 +130,7 @@ def check_box(trial: Trial) -> Check:
     rows = []
     for cost in trial.costs:
         boxed, known = trial.play(box, cost, "T2")[0], trial.play(trial.support, cost, "T2")[0]
-        # Each risk is measured against its own difficulty in the same runs, which takes out the luck of the draw.
+        # Measuring each risk against its own difficulty in the same runs takes out the luck of the draw.
         hard_box, hard_known = on_box[: len(boxed)], on_support[: len(known)]
         price = limit * (boxed.mean() / hard_box.mean()) / (known.mean() / hard_known.mean())
         influence = sum(
@@ -163,7 +163,7 @@ def check_floor(trial: Trial) -> Check:
         replayed = trial.row("best, played", cost, kendall + wins.sum(axis=(1, 2)), kendall)
         by_rule = trial.row("T2", cost, *trial.play(support, cost, "T2"))
         share = least.risk / asymptote
-        best = {
+        best: dict = {
             "policy": "best, exact",
             "cost": cost,
             "runs": 0,

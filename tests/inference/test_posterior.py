@@ -91,15 +91,14 @@ def test_bundling_observations_loses_no_comparison(most):
     np.testing.assert_allclose(held.sum(axis=1).reshape(3, 3), WINS)
 
 
-def test_loo_prefers_the_model_that_made_the_data():
+def test_loo_prefers_the_model_that_made_the_data(monkeypatch):
+    monkeypatch.setattr("bayesrank.inference.trace._MOST_CELLS", 400_000)
     theta = np.linspace(0, 3, 4)
     wins = np.rint(20_000 * ndtr(theta[:, None] - theta)) * (1 - np.eye(4))
     traces = {
         model: br.posterior(wins, br.Normal(3), model, groups="log_likelihood", draws=500).trace
         for model in ("btl", "thurstone")
     }
-    for trace in traces.values():
-        trace["log_likelihood"] = trace["log_likelihood"].map(lambda x: x.coarsen(observation=100).sum())
     assert az.compare(traces).index[0] == "thurstone"
 
 

@@ -85,5 +85,5 @@ def test_asking_for_pymc_uses_it():
 
 
 def test_the_heavy_libraries_wait_for_first_use():
-    code = "import sys, bayesrank as br; br.posterior, br.check_risk; print({'pymc', 'arviz'} & set(sys.modules))"
+    code = "import sys, bayesrank as b; b.posterior, b.check_risk; print({'pymc', 'arviz'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

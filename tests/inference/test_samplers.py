@@ -4,7 +4,7 @@ from scipy.special import expit, log_expit, log_ndtr, ndtr, softmax
 from scipy.stats import gamma
 
 import bayesrank as br
-from bayesrank.inference import on_support, under_normal
+from bayesrank.inference import under_normal
 from bayesrank.inference.diagnostics import diagnose
 from bayesrank.inference.target import Draws, Target
 from bayesrank.risk.exact import pair_probabilities
@@ -72,6 +72,15 @@ def test_pair_probabilities_under_normal_match_quadrature(learned, model):
         assert float(result.trace["posterior"]["scale"].mean()) == pytest.approx(mean_scale, rel=0.05)
 
 
+def test_walls_too_steep_for_nuts_are_left_to_slices():
+    """With so wide a prior and no upsets, the posterior is the prior given the order."""
+    result = br.posterior(np.triu(np.full((4, 4), 50), 1), br.Normal(1000), draws=1000)
+    assert result.diagnostics.sampler == "slices"
+    assert result.reliable
+    order_statistics = 1000 * np.array([1.0294, 0.2970, -0.2970, -1.0294])
+    assert (np.abs(result.table["score"] - order_statistics) < 4 * result.table["error"] + 5).all()
+
+
 @pytest.mark.parametrize("prior", [BOX, BALL])
 def test_ten_items_match_importance_sampling_from_the_prior(prior):
     wins = wins_of(np.linspace(0, 1, 10), np.eye(10, k=1, dtype=int) + np.eye(10, k=4, dtype=int))
@@ -82,19 +91,18 @@ def test_ten_items_match_importance_sampling_from_the_prior(prior):
     assert (np.abs(result.pair_probabilities - above) < 4.5 * error).all(axis=None)
 
 
-def test_tempering_samples_the_same_posterior():
-    wins = tied(tied(wins_of([0, 0, 0, 0.1], 3), 0, 1), 1, 2, -3)
-    sampler = on_support._Sampler(Target.from_matrix(wins, BOX, "btl"), 0, 1)
-    result = diagnose(sampler.draw(sampler.scout(4), 4, 1000, sampler.ladder(), 1))
-    assert (
-        np.abs(result.above - pair_probabilities(wins[None], BOX, "btl")[0]) <= 4 * result.above_error + 1e-3
-    ).all()
+def test_a_rugged_posterior_moves_on_to_tempering():
+    wins = np.array([[0, 2500, 0, 27530], [2500, 0, 2492, 0], [0, 2508, 0, 27873], [72470, 0, 72127, 0.0]])
+    result = br.posterior(wins, BALL, draws=1000, workers=1)
+    assert "tempered" in result.diagnostics.sampler
+    assert result.reliable
+    difference = result.pair_probabilities - pair_probabilities(wins[None], BALL, "btl")[0]
+    assert (np.abs(difference) <= 4 * result.pair_errors + 1e-3).all(axis=None)
 
 
-def test_a_rugged_posterior_moves_on_to_tempering_and_keeps_its_symmetry():
+def test_a_chain_of_ten_tied_items_is_found_both_ways_up():
     wins = 5000 * (np.eye(10, k=1) + np.eye(10, k=-1))
     result = br.posterior(wins, BOX, draws=300, workers=1)
-    assert "tempered" in result.diagnostics.sampler
     assert result.reliable
     assert set(result.likeliest_rankings(2)["ranking"]) == {tuple("0123456789"), tuple("9876543210")}
     assert abs(result.pair_probabilities.loc["0", "9"] - 0.5) < 4 * result.pair_errors.loc["0", "9"]
@@ -120,7 +128,7 @@ def test_rare_changes_of_ranking_fail_although_rhat_and_ess_pass():
 
 def test_draws_that_no_sampler_can_mend_come_with_a_warning():
     with pytest.warns(br.BayesrankWarning, match="Do not rely"):
-        result = br.posterior(wins_of(np.zeros(30), 2), draws=100, chains=2)
+        result = br.posterior(wins_of(np.zeros(3), 2), br.Normal(learned=True), draws=100, chains=2)
     assert not result.reliable
     assert result.verdict in repr(result)
 

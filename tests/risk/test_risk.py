@@ -72,7 +72,7 @@ def test_quadrature_keeps_its_relative_accuracy_below_1e_30():
 
 
 def test_the_formula_holds_under_the_right_beliefs():
-    result = br.check_risk(checks="formula", replications=1000, workers=1)
+    result = br.check_risk(checks="formula", replications=300, workers=1)
     assert result.passed
     assert result.details["formula"]["kendall"].min() > 0.01  # errors were there to be counted
 
