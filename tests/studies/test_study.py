@@ -131,10 +131,13 @@ def test_an_edit_to_a_rule_or_its_helpers_counts_as_a_change(tmp_path, edit, sam
 @pytest.mark.parametrize(
     "source",
     [
-        "class Stop:\n limit = property(lambda _: 5)\n __call__ = lambda r, s: s.comparisons > r.limit\nstop = Stop()",
-        "class Stop:\n __slots__ = 'n'\n __call__ = lambda r, s: s.comparisons > r.n\nstop = Stop()\nstop.n = 5",
+        "class Stop:\n limit = property(lambda _: 5)\n"
+        " __call__ = lambda r, s: s.comparisons > r.limit\nstop = Stop()",
+        "class Stop:\n __slots__ = 'n'\n __call__ = lambda r, s: s.comparisons > r.n\n"
+        "stop = Stop()\nstop.n = 5",
         "from scipy.stats import norm\nLAW = norm(5, 1)\nstop = lambda s: s.comparisons > LAW.mean()",
-        "import pandas\nLINE = pandas.Series([1] * 99 + [5] + [1] * 99)\nstop = lambda s: s.comparisons > LINE[99]",
+        "import pandas\nLINE = pandas.Series([1] * 99 + [5] + [1] * 99)\n"
+        "stop = lambda s: s.comparisons > LINE[99]",
     ],
 )
 def test_a_value_held_in_any_object_counts_as_a_setting(tmp_path, source):
