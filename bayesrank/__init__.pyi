@@ -4,6 +4,7 @@ from .errors import BayesrankWarning as BayesrankWarning
 from .errors import ConvergenceError as ConvergenceError
 from .errors import InputError as InputError
 from .errors import RuleError as RuleError
+from .experiment.answers import NoQuestionError as NoQuestionError
 from .experiment.api import Experiment as Experiment
 from .fitting.api import fit as fit
 from .fitting.planning import plan as plan

@@ -8,6 +8,7 @@ ARTEFACTS = {
     "table1": "simulations:table1",
     "table2": "simulations:table2",
     "table3": "simulations:table3",
+    "risk": "risk:bayes_risk",
     "banded-graphs": "existence:banded_graphs",
     "existence": "existence:existence_chance",
 }
