@@ -44,7 +44,7 @@ def ask(file: Path, count: int, again: bool, output_format: str) -> None:
         csv.writer(sheet, lineterminator="\n").writerows([["id", "left", "right", "winner"], *cells])
         click.echo(sheet.getvalue().encode(), nl=False)
     elif output_format == "json":
-        click.echo(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))  # type: ignore[arg-type]
+        click.echo(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))
     elif rows:
         import pandas as pd
 
@@ -80,7 +80,7 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
         others = "".join(f"; {counts[kind]:,} {kind}" for kind in ("repeated", "blank") if counts[kind])
         click.echo(f"Kept {counted(counts['new'], 'new answer')}{others}.")
     elif settings["output_format"] == "json":
-        click.echo(render(None, "json", counts))  # type: ignore[arg-type]
+        click.echo(render(None, "json", counts))
     else:
         click.echo(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
 
@@ -194,7 +194,7 @@ def export(file: Path, whole_log: bool, output_format: str) -> None:
 
     desk = open_desk(file)
     rows = desk.read(history if whole_log else counted_comparisons, desk.ledger)
-    table: Any = rows if whole_log else plain_layout(rows)  # type: ignore[arg-type]
+    table: Any = rows if whole_log else plain_layout(rows)
     text = render(table, output_format, {"log" if whole_log else "comparisons": table})
     # Files are read as UTF-8, whatever the terminal's encoding.
     click.echo(text if output_format == "table" else text.encode())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bayesrank.arguments import real_number
 from bayesrank.errors import BayesrankError, InputError
-from bayesrank.experiment.names import Item, name_of
+from bayesrank.experiment.names import Item, loosely, name_of
 
 _WORDS = {"left": 1.0, "right": 0.0, "tie": 0.5, "draw": 0.5, "skip": None}
 _DECIMAL = re.compile(r"\d?[.,]\d+(e-\d+)?|\de-\d+")
@@ -51,7 +51,7 @@ def read_answer(question: Question, text: str) -> str | float:
     """
     text = text.strip()
     sides = {name_of(question.left): 1.0, name_of(question.right): 0.0}
-    word = text.casefold()
+    word = loosely(text)
     if text in sides:
         if _WORDS.get(word, sides[text]) != sides[text]:
             raise InputError(
@@ -59,7 +59,7 @@ def read_answer(question: Question, text: str) -> str | float:
                 "Write 1.0 if the left item wins, 0.0 if the right one does, or 0.5 for a tie."
             )
         return sides[text]
-    if len(alike := [share for name, share in sides.items() if name.casefold() == word]) == 1:
+    if len(alike := [share for name, share in sides.items() if loosely(name) == word]) == 1:
         text = text if word in _WORDS else str(alike[0])
     share = share_of(question, float(text.replace(",", ".")) if _DECIMAL.fullmatch(text.lower()) else text)
     return text if share is None else share

@@ -33,7 +33,7 @@ class Desk:
         self.log, self.own = log, own
         self.lock = threading.RLock()
         self._driver: Driver | None = None
-        self._stale, self._shared = True, log.path is not None
+        self._stale, self._stepping, self._shared = True, False, log.path is not None
         if self._shared:
             with _FORKING:
                 _DESKS.add(self)
@@ -67,7 +67,8 @@ class Desk:
                 raise
 
     def _catch_up(self) -> None:
-        if self._stale or self._shared:
+        # A user's rule may read the experiment, and must not move the ledger under the driver.
+        if (self._stale or self._shared) and not self._stepping:
             afresh, self._stale = self._stale, True
             try:
                 if afresh:
@@ -91,13 +92,18 @@ class Desk:
 
     def driver(self) -> "Driver":
         """Up to date. If this is interrupted, neither the driver nor the ledger is used again."""
-        driver, self._stale = self._driver, True
-        if driver is None or driver.epoch is not self.ledger.epoch:
-            from bayesrank.experiment.driver import Driver
+        driver, self._stepping = self._driver, True
+        try:
+            if driver is None or driver.epoch is not self.ledger.epoch:
+                from bayesrank.experiment.driver import Driver
 
-            driver = Driver(self.ledger, self.own)
-        driver.catch_up()
-        self._driver, self._stale = driver, False
+                driver = self._driver = Driver(self.ledger, self.own)
+            driver.catch_up()
+        except BaseException:
+            self._stale = True
+            raise
+        finally:
+            self._stepping = False
         return driver
 
     def reason(self) -> str:

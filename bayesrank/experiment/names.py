@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral
@@ -18,6 +19,11 @@ _LOST_IN_FILES = re.compile("[\0\r\ud800-\udfff]")
 def name_of(item: object) -> str:
     """As ``read_comparisons`` would read it: text without outer spaces."""
     return str(item).strip()
+
+
+def loosely(item: object) -> str:
+    """The name without letter case or the coding of accents, which people and programs change."""
+    return unicodedata.normalize("NFC", name_of(item)).casefold()
 
 
 def checked_name(role: str, value: Any) -> Item:

@@ -11,7 +11,7 @@ from bayesrank.data.table import Table, column_key
 from bayesrank.errors import InputError
 from bayesrank.experiment.answers import Question, read_answer
 from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.names import judge_name, name_of
+from bayesrank.experiment.names import judge_name, loosely, name_of
 from bayesrank.results import listing
 
 _ITEM_COLUMNS = ("item", "items", "name", "names", "model", "essay", "id")
@@ -39,7 +39,13 @@ def read_items(path: Path, column: str | None = None, encoding: str | None = Non
     """A name on each line of a text file, a JSON list of names, or a column of a table."""
     suffix = path.suffix.lower()
     if column is None and suffix in ("", ".txt", ".lst"):
-        return [line.strip() for line in read_text(path, encoding).splitlines() if line.strip()]
+        lines = [line.strip() for line in read_text(path, encoding).splitlines() if line.strip()]
+        if loosely(lines[0]) in _ITEM_COLUMNS:
+            raise InputError(
+                f"{path.name} begins with {lines[0]!r}, which could be a header or an item. "
+                "Remove that line if it is a header, or move it down if it is an item."
+            )
+        return lines
     if column is None and suffix == ".json":
         with contextlib.suppress(json.JSONDecodeError, RecursionError):  # read_table says what is wrong
             names = json.loads(read_text(path, encoding), parse_int=str, parse_float=str)
@@ -73,7 +79,7 @@ def _is_same(cell: str, item: object) -> bool:
     with contextlib.suppress(ValueError):
         if float(cell.replace(",", ".")) == float(name_of(item)):
             return True
-    return not cell or cell.casefold() == name_of(item).casefold()
+    return not cell or loosely(cell) == loosely(item)
 
 
 def _answer(question: Question, winner: str, probability: str) -> Any:

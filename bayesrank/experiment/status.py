@@ -1,6 +1,6 @@
 """Where an experiment stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING
@@ -66,10 +66,10 @@ class Status(Result):
         return standing(self._state)
 
     @cached_property
-    def table(self) -> pd.DataFrame:  # type: ignore[override]
+    def table(self) -> pd.DataFrame:
         """The active items in the order that the policy decides, with the columns of ``fit``'s table."""
         state, order = self._state, np.empty(len(self._names), np.int64)
-        scores = state.estimate
+        scores = state.decision()
         decide(state.tally, scores.copy(), order)
         scores, se = (scores - scores.mean())[order], self._standing.se[order]
         scores[np.abs(scores) < 1e-12] = 0.0
@@ -100,8 +100,7 @@ class Status(Result):
 
         if self.done:
             return Forecast(self.spent, 0, 0, 0)
-        ahead = forecast(self._state)
-        return Forecast(self.spent, ahead.remaining, ahead.low, ahead.high, ahead.at_least)
+        return replace(forecast(self._state), spent=self.spent)
 
     @cached_property
     def checks(self) -> "Checks":

@@ -1,4 +1,3 @@
-import copy
 import random
 from collections import Counter
 
@@ -71,8 +70,8 @@ def test_it_asks_stops_and_ranks_as_simulate_does(policy, batch):
 def test_a_reopened_experiment_asks_what_an_uninterrupted_one_does(tmp_path, monkeypatch, policy, eventful):
     monkeypatch.setattr(Ledger, "summary_is_due", property(lambda ledger: ledger.position % 41 == 0))
     whole, broken = (
-        br.Experiment("a b c d".split(), policy),
-        br.Experiment("a b c d".split(), policy, tmp_path / "e"),
+        br.Experiment(list("abcd"), policy),
+        br.Experiment(list("abcd"), policy, tmp_path / "e"),
     )
     dice, waiting = random.Random(1), []
     for step in range(110):
@@ -100,6 +99,42 @@ def test_a_reopened_experiment_asks_what_an_uninterrupted_one_does(tmp_path, mon
     assert broken.result().table.equals(whole.result().table)
     counts = br.read_comparisons(whole.comparisons).with_items(whole.items).win_matrix()
     assert whole.result()._state.wins == pytest.approx(counts)
+
+
+@pytest.mark.parametrize("prior", [br.Normal(), BOX])
+def test_reopening_past_a_checkpoint_with_open_questions_changes_nothing(tmp_path, prior):
+    policy, waiting = br.bayes_policy(prior, budget=10**6), []
+    whole, _ = br.Experiment(range(4), policy), br.Experiment(range(4), policy, tmp_path / "e")
+    for _ in range(30):
+        broken = br.Experiment.open(tmp_path / "e")
+        questions = whole.ask_batch(151)
+        assert broken.ask_batch(151) == questions
+        answers, waiting = [(q, q.id % 7 / 6) for q in waiting + questions[9:]], questions[:9]
+        assert whole.tell_batch(answers) == broken.tell_batch(answers)
+    assert br.Experiment.open(tmp_path / "e").result().table.equals(whole.result().table)
+
+
+def test_a_rule_of_ones_own_may_read_the_experiment(tmp_path):
+    def enough(state):
+        return state.comparisons > 0 and e.spent >= 5
+
+    e = br.Experiment(range(3), br.Policy(br.Uniform(), enough), tmp_path / "e")
+    assert e.run(max).reason == "rule"
+    assert e.log.query("kind == 'ask'")["question"].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_an_interrupt_inside_the_policy_changes_no_later_question(monkeypatch):
+    whole, broken = (br.Experiment(range(4), br.paper_policy(BOX, budget=200)) for _ in range(2))
+    assert answer(whole, 100) == answer(broken, 100)
+
+    def fold_halfway(ledger, count):
+        ledger.wins[0, 3] += 50
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Ledger, "fold", fold_halfway)
+        broken.ask()
+    assert answer(whole, 50) == answer(broken, 50)
 
 
 def test_sides_are_balanced_for_each_pair_and_item():
@@ -198,7 +233,7 @@ def test_status_names_an_odd_judge_who_can_be_left_out():
     e = br.Experiment(range(5), uniform(400))
     for judge in "xyz":
         answer(e, 60, judge=judge)
-    before = copy.copy(e.result().table)
+    before = e.result().table
     e.tell_batch([(q, min(q.left, q.right)) for q in e.ask_batch(60)], judge="odd")
     assert any("'odd'" in sentence and "leave_out" in sentence for sentence in e.result().warnings)
     e.leave_out("odd")

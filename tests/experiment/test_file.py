@@ -82,7 +82,8 @@ def test_a_killed_run_resumes_as_if_nothing_had_happened(tmp_path):
 def test_a_writer_waits_for_another_process(tmp_path):
     e = br.Experiment(range(3), POLICY, tmp_path / "e")
     q = e.ask()
-    code = "import sqlite3,sys,time;c=sqlite3.connect(sys.argv[1]);c.execute('BEGIN IMMEDIATE');print();time.sleep(1)"
+    code = "import sqlite3, sys, time; database = sqlite3.connect(sys.argv[1])"
+    code += "; database.execute('BEGIN IMMEDIATE'); print(); time.sleep(1)"
     with subprocess.Popen([sys.executable, "-uc", code, e.path], stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         assert e.tell(q, "left")
@@ -97,6 +98,28 @@ def test_a_full_disk_is_a_clear_error_and_the_answer_can_be_told_later(tmp_path)
     assert e.spent == br.Experiment.open(e.path).spent == 0
     e.close()
     assert e.tell_batch((q, "left") for q in questions) == 300
+
+
+def test_a_file_that_cannot_grow_keeps_every_acknowledged_answer(tmp_path):
+    resource = pytest.importorskip("resource")
+    e = br.Experiment(range(3), POLICY, tmp_path / "e")
+    questions, limits = e.ask_batch(100), resource.getrlimit(resource.RLIMIT_FSIZE)
+    e.close()
+
+    def tell_all():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+        with pytest.raises(br.BayesrankError, match="disk space"):
+            br.Experiment(range(3), POLICY, tmp_path / "new")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        with pytest.raises(br.BayesrankError, match="disk space"):
+            for question in questions:
+                acknowledged.value += e.tell(question, "left")
+
+    acknowledged = multiprocessing.Value("i")
+    (process := multiprocessing.get_context("fork").Process(target=tell_all)).start()
+    process.join()
+    assert process.exitcode == 0 and not (tmp_path / "new").exists()
+    assert 0 < acknowledged.value == e.spent == 100 - len(e.open_questions)
 
 
 def test_refusals_leave_the_file_as_it_was(tmp_path):
