@@ -3,9 +3,7 @@
 import csv
 import io
 import itertools
-import json
 import os
-import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +14,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bayesrank.data.table import Table, cell_text, columns_table, records_table
+from bayesrank.data.json_tables import json_table
+from bayesrank.data.table import Table, cell_text, columns_table
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -53,7 +52,7 @@ def read_table(
         elif suffix in _WORKBOOKS:
             table = _workbook(path, sheet, is_header)
         elif suffix in (".json", ".jsonl", ".ndjson"):
-            table = _json(read_text(path, encoding), path.name, suffix)
+            table = json_table(read_text(path, encoding), path.name, suffix)
         else:
             table = _delimited(read_text(path, encoding), path.name, separator, is_header)
     except OSError as error:
@@ -154,14 +153,15 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
         raise InputError(f"separator must be one character, such as ';', or 'tab', not {separator!r}.")
     separator, first_line, header = _find_header(text, separator, is_header)
     body = text.split("\n", first_line - 1)[-1]
-    # A spare column takes a separator at the end of a line, and shows a cell that has no heading.
+    # A spare column takes a separator at the end of a line, and shows a cell that has no heading. A first
+    # row of text keeps each column text if all is read at once, which is twice as fast as naming the type.
     width = len(header) + 1
     try:
         frame = pd.read_csv(
             io.BytesIO((separator.join("_" * width) + "\n" + body).encode()),
             sep=separator,
             header=None,
-            dtype=_cell_types(body, separator, width),
+            low_memory=False,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -172,7 +172,7 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
 
     def place(row: int) -> str:
         breaks = sum(
-            "".join(frame[position].to_numpy()[1 : row + 2]).count("\n") for position in range(width)
+            "".join(frame[position].array[1 : row + 2].tolist()).count("\n") for position in range(width)
         )
         return f"line {first_line + 1 + row + breaks}"
 
@@ -180,15 +180,6 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
     if "".join(cells[-1].unique()).strip():
         table.fail(next(row for row, cell in enumerate(cells[-1]) if cell.strip()), _too_wide(separator))
     return replace(table, decimal="." if separator == "," else None, escaped=True)
-
-
-def _cell_types(body: str, separator: str, width: int) -> dict[int, str]:
-    """Both types keep text as it is. Categories are thrice as fast where cells repeat, and slow elsewhere."""
-    lines = body[:_HEAD_CHARACTERS].split("\n") if len(body) > _HEAD_CHARACTERS else []
-    columns = itertools.zip_longest(*(line.split(separator)[:width] for line in lines), range(width))
-    return {
-        at: "category" if 10 * len(set(cells)) < len(lines) else "object" for at, cells in enumerate(columns)
-    }
 
 
 def _too_wide(separator: str) -> str:
@@ -210,62 +201,6 @@ def _malformed(
     except csv.Error:
         return InputError(f"{source}, after line {start + line - 1}: {error}. Check the double quotes.")
     return InputError(f"{source}, line {start + line - 1}: {fault}")
-
-
-def _parsed(text: str, source: str, first_line: int = 1) -> Any:
-    try:
-        # Numbers stay text, so that an item called 1.10 is not 1.1.
-        return json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(
-            f"{source}, line {line}: this is not JSON ({error.msg}). Correct the line."
-        ) from None
-    except RecursionError:
-        raise InputError(f"{source} is nested too deeply. Give a list of flat records.") from None
-
-
-def _json_lines(text: str, source: str) -> Table:
-    lines = text.split("\n")
-    numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
-    try:
-        records = _parsed(f"[{','.join([lines[number - 1] for number in numbers])}]", source)
-    except InputError:
-        records = []
-    if len(records) != len(numbers):  # line by line is slower, and finds the fault
-        records = [_parsed(lines[number - 1], source, number) for number in numbers]
-    return records_table(records, source, lambda row: f"line {numbers[max(row, 0)]}")
-
-
-def _json(text: str, source: str, suffix: str) -> Table:
-    """Either extension is used for either form: a record on each line, or one document."""
-    if re.match(r"\s*\{.*\}\s*\n\s*\S", text) or (suffix != ".json" and not re.match(r"\s*\[\s*[\[{]", text)):
-        return _json_lines(text, source)
-
-    def record(row: int) -> str:
-        return f"record {max(row, 0) + 1}"
-
-    document = _parsed(text, source)
-    if not isinstance(document, dict):
-        return records_table(document if isinstance(document, list) else [document], source, record)
-    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        names = list(map(str, document["columns"]))
-        rows = [
-            dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]
-        ]
-        return records_table(rows, source, record)
-    lists = [value for value in document.values() if isinstance(value, list)]
-    nested = [value for value in lists if value and isinstance(value[0], dict | list)]
-    if len(nested) == 1:
-        return records_table(nested[0], source, record)
-    if len(lists) == len(document):
-        return columns_table(list(document), lists, source, record)
-    if all(isinstance(value, dict) for value in document.values()):
-        # Column by column with the rows' labels as keys, as pandas writes it.
-        labels = list(dict.fromkeys(key for column in document.values() for key in column))
-        cells = [[column.get(label) for label in labels] for column in document.values()]
-        return columns_table(list(document), cells, source, record)
-    return records_table([document], source, record)
 
 
 def _workbook(path: Path, sheet: str | None, is_header: HeaderTest | None) -> Table:
@@ -312,7 +247,10 @@ def _parquet(path: Path) -> Table:
             ) from None
 
     stream = pa.memory_map(str(path))
-    file = guarded(lambda: pq.ParquetFile(stream))
+    # Text is stored as codes and a dictionary, and is wanted in just that form.
+    file = guarded(
+        lambda: pq.ParquetFile(stream, read_dictionary=range(pq.read_metadata(stream).num_columns))
+    )
     names = guarded(lambda: file.schema_arrow.names)
     rows = file.metadata.num_rows
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -127,4 +128,6 @@ def labelled_matrix(table: Table) -> Comparisons | None:
         inner = np.delete(np.delete(wins, at, 0), at, 1)
         if np.allclose(np.delete(wins[at], at), inner.sum(axis=0)):
             items, wins = items[:at] + items[at + 1 :], inner
-    return matrix_comparisons(wins.T if names_losers(corner) else wins, items, table.source)
+    if names_losers(corner):
+        return replace(matrix_comparisons(wins.T, items, table.source), layout="win matrix, losers in rows")
+    return matrix_comparisons(wins, items, table.source)

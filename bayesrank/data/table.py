@@ -77,10 +77,14 @@ def _factorised(cells: Any) -> tuple[np.ndarray, list[Any]]:
         cells = cells.__arrow_array__()
     if isinstance(cells, pa.ChunkedArray):
         kind, whole = cells.type, cells.num_chunks == 1
-        if pa.types.is_dictionary(kind):
-            return _factorised(cells.cast(kind.value_type))
         if kind.num_fields or not len(cells):
             return _factorised(cells.to_pylist())
+        if pa.types.is_dictionary(kind):  # whose entries may be unused, or repeat
+            joined = cells.combine_chunks()
+            used = joined.indices.dictionary_encode("encode")
+            codes, values = _factorised(pa.chunked_array([joined.dictionary.take(used.dictionary)]))
+            rows = used.indices.to_numpy()
+            return rows if len(values) == len(codes) else codes[rows], values
         if len(cells) >= _LONG_COLUMN and kind in (pa.string(), pa.large_string()):
             from bayesrank.data.interning import interned
 

@@ -155,6 +155,8 @@ def maximise_within(objective: Objective, bound: float) -> np.ndarray:
         diagonal[:items] += (force / room).sum(axis=0)
         pull[:items] += barrier * (signs / room).sum(axis=0)
         step = Curvature(graph, curvature, diagonal).solve(pull[:, None]).ravel()
+        # Rounding in the solver must not add up to a drift of the sum.
+        graph.levelled(step[:items], 1 / diagonal[:items])
         change = signs * step[:items] / room
         force_step = barrier / room - force * (1 + change)
         size, longest = _largest(step), 0.995 / max(-change.min(), 0.995)

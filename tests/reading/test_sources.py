@@ -55,6 +55,9 @@ WRITERS = {
         json.dumps({"version": 1, "votes": FRAME.to_dict("records")})
     ),
     "a.parquet": FRAME.to_parquet,
+    "pieces.parquet": lambda path: FRAME.assign(nested=[{"a": [1], "b": "x"}] * 4).to_parquet(
+        path, row_group_size=3
+    ),
     "categories.parquet": FRAME.astype("category").to_parquet,
 }
 
@@ -209,10 +212,22 @@ def test_any_table_can_be_read_as_text(tmp_path):
 
 def test_a_long_file_keeps_its_names_as_text(tmp_path):
     path = tmp_path / "a.csv"
-    path.write_text("winner,loser\n" + "007,7\n7.0,NA\n" * 12_000 + "x,\n")
+    path.write_text("winner,loser\n" + "007,7\n7.0,NA\n" * 200_000 + "x,\n")
     assert br.read_comparisons(path, skip_unknown=True).items == ["007", "7.0", "7", "NA"]
-    with pytest.raises(br.InputError, match="line 24002"):
+    with pytest.raises(br.InputError, match="line 400002"):
         br.read_comparisons(path)
+
+
+def test_a_long_column_of_numbers_stays_text(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("winner,loser\n" + "007,1.10\n" * 400_000)
+    assert br.read_comparisons(path).items == ["007", "1.10"]
+
+
+def test_a_dictionary_column_may_hold_nulls_repeats_and_unused_entries():
+    winner = pa.DictionaryArray.from_arrays([3, 1, None, 2], ["unused", "x", "y", "x"])
+    rows = br.read_comparisons(pa.table({"winner": winner, "loser": list("yyyx")}), skip_unknown=True)
+    assert (rows.items, rows.win_matrix().tolist()) == (["x", "y"], [[0, 2], [1, 0]])
 
 
 def test_interning_agrees_with_the_strings_themselves():
