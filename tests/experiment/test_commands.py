@@ -68,6 +68,18 @@ def test_items_come_from_tables_and_lists(name, text):
     assert br.Experiment.open("new.db").items == ["a", "b, c"]
 
 
+def test_a_list_that_may_have_a_header_is_refused():
+    Path("list.txt").write_text("Item\na\nb\n")
+    assert "header" in call("start", "new.db", "--items", "list.txt", "--budget", "5", fails=True)
+
+
+def test_a_winner_is_known_whatever_the_coding_of_its_accents():
+    e = br.Experiment(["\xc9mile", "b"], br.bayes_policy(budget=5), "new.db")
+    side = "left" if e.ask().right == "b" else "right"
+    call("tell", "new.db", "1", "e\u0301mile")
+    assert e.comparisons["winner"].tolist() == [side]
+
+
 def test_run_passes_names_as_they_are_and_through_no_shell():
     failing = [sys.executable, "-Sc", "raise SystemExit('no credit')"]
     assert "no credit" in call("run", "e.db", "--retries", "0", "--", *failing, fails=True)
