@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Circle, Polygon, Rectangle
+from matplotlib.patches import Circle, Polygon
 
 from bayesrank.figures.style import COLOURS, axes_or_new
 from bayesrank.priors import Support
@@ -51,11 +51,8 @@ def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax:
     """Draws of three scores, of which the first is the anchor, over the six pieces of the support."""
     ax = axes_or_new(ax, (5.0, 5.0))
     radius, gap = support.radius, support.gap
-    outline = (
-        Rectangle((-radius, -radius), 2 * radius, 2 * radius)
-        if support.norm == "max"
-        else Circle((0, 0), radius)
-    )
+    square = radius * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    outline = Polygon(square) if support.norm == "max" else Circle((0, 0), radius)
     outline.set(fill=False, edgecolor="0.6")
     ax.add_patch(outline)
     drawn = np.argsort(-scores)

@@ -26,7 +26,7 @@ from bayesrank.priors import Normal
 
 MOST_ITEMS = 5000
 _MOST_DENSE = 500  # above this, U is the identity and lambda the diagonal
-_PAIRS_WORTH_THREADS = 400
+_PAIRS_WORTH_THREADS = 2500  # with fewer, threads mostly wait for the interpreter's lock
 #: Each attempt's target acceptance rate, warm-up, thinning and tree depth.
 _ATTEMPTS = ((0.8, 200, 1, 6), (0.95, 500, 2, 7), (0.995, 500, 3, 8))
 _STATISTICS = ("diverging", "energy", "step_size", "n_steps")

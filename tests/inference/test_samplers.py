@@ -143,8 +143,9 @@ def test_relabelling_changes_nothing_under_normal():
 
 
 @pytest.mark.parametrize("prior", [BOX, br.Normal()])
-def test_one_seed_gives_one_result_on_any_number_of_workers(prior):
-    wins = wins_of(np.zeros(4 if prior is BOX else 30), 3)
+def test_one_seed_gives_one_result_on_any_number_of_workers(prior, monkeypatch):
+    monkeypatch.setattr(under_normal, "_PAIRS_WORTH_THREADS", 0)
+    wins = wins_of(np.zeros(4), 3)
     one, same, other = (
         br.posterior(wins, prior, seed=s, workers=w, draws=500).draws for s, w in [(1, 1), (1, 2), (2, 1)]
     )

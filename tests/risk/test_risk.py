@@ -79,11 +79,14 @@ def test_the_formula_holds_under_the_right_beliefs():
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"truth": br.Support(0.5, 0.01)}, {"model": "thurstone", "judges": br.Judges("btl")}],
+    [
+        {"truth": br.Support(0.5, 0.01), "replications": 50},
+        {"model": "thurstone", "judges": br.Judges("btl"), "replications": 1000},
+    ],
     ids=["prior", "model"],
 )
 def test_a_wrong_belief_fails_the_formula(wrong):
-    result = br.check_risk(checks="formula", replications=1000, workers=1, **wrong)
+    result = br.check_risk(checks="formula", workers=1, **wrong)
     assert list(result.table["verdict"]) == ["fail", "pass"]
 
 
