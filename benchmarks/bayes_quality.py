@@ -154,8 +154,8 @@ def savings():
     rows = []
     for items, top in ((10, None), (20, 1), (20, 5)):
         for name, scores in (
-            ("uniform on [0, 5]", spread_scores(items, 300)),
-            ("Normal(1.5)", br.Normal().sample(items, 300)),
+            ("uniform on [0, 5]", spread_scores(items, 120)),
+            ("Normal(1.5)", br.Normal().sample(items, 120)),
         ):
             row, stop = {"K": items, "top": top or "", "True scores": name}, br.ConfidenceStop(0.95, 0.5, top)
             lengths = {

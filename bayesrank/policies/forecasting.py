@@ -28,7 +28,7 @@ _MOST_RUNS, _LEAST_RUNS = 200, 5
 _STEPS = 20_000  # of all rehearsals together, unless the least number of them takes more
 _LONGEST = 50_000  # steps of one rehearsal of a few items
 _MOST_ITEMS = 64  # rehearsed one by one; beyond that, an item stands for several
-_SHRINKING_ERROR = 0.15  # how far that may be off
+_SHRINKING_ERROR = 0.25  # how far that may be off
 _STRIDES = 24  # a rehearsal repeats a question once for every so many comparisons an item
 
 
@@ -104,8 +104,10 @@ def _likely_scores(state: State, generator: np.random.Generator, seed: int) -> n
         return prior.sample(state.items, _MOST_RUNS, seed)
     mean, covariance = posterior_moments(state)
     # Centred scores have a singular covariance. A common level mends that and changes no difference.
-    root = np.linalg.cholesky(covariance + np.trace(covariance) / state.items**2)
-    draws = mean + generator.standard_normal((10 * _MOST_RUNS, state.items)) @ root.T
+    level = np.trace(covariance) / state.items**2
+    root = np.linalg.cholesky(covariance + level + 1e-9 * (1 + level) * np.eye(state.items))
+    spare = 10 if isinstance(prior, Support) else 1
+    draws = mean + generator.standard_normal((spare * _MOST_RUNS, state.items)) @ root.T
     if isinstance(prior, Support):
         draws = draws[np.argsort(~prior.contains(draws - draws[:, :1]), kind="stable")]
     return draws[:_MOST_RUNS]

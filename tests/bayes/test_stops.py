@@ -85,7 +85,8 @@ def test_the_boundary_spends_its_chance_of_error_and_no_more(items, top, hypothe
         return np.exp(-2 / boundary.slopes * (gap - boundary.intercepts / boundary.slopes)).sum()
 
     others = 0 if top else items * (items - 1) // 2 - hypotheses
-    assert 0.049 < hypotheses * crossing(0.5) + others * crossing(1.0) <= 0.05 + 1e-12
+    second_clock = np.log(hypotheses / 0.05) if top else 1.0
+    assert 0.049 < second_clock * hypotheses * crossing(0.5) + others * crossing(1.0) <= 0.05 + 1e-12
 
 
 @pytest.mark.parametrize("model", ["btl", "thurstone"])
@@ -104,6 +105,13 @@ def test_the_promise_holds_on_the_hardest_scores(case):
     played = br.simulate(policy, scores, replications=runs // 10, batch=options.get("batch", 1))
     assert set(played.table["reason"]) == {"confidence"}
     assert_rare(reference.faults(played, 0.5, top), 0.1)
+
+
+def test_an_unlucky_item_of_the_top_is_not_dropped_too_soon():
+    """The bound for questions fixed in advance is not enough here."""
+    policy = br.bayes_policy(confidence=0.9, tolerance=0.5, top=4, model="thurstone")
+    runs = br.simulate(policy, 0.501 * (np.arange(16) < 4), replications=500)
+    assert reference.faults(runs, 0.5, 4).mean() < 0.05
 
 
 @pytest.mark.parametrize("model", ["btl", "thurstone"])

@@ -56,6 +56,12 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
     power = 1.0 + 2.0 * tolerance / steps
     chances = shares * error / near
     chances *= error / (error + far * np.sum(chances**power))
+    if top and items > 2:
+        # Selection can leave an unlucky item alone while it tries the others, so each of a pair's two errors
+        # is stopped at its own worst moment. A second clock multiplies a crossing's chance by about the log
+        # of its inverse. A full ranking keeps asking about every item, and measures well within the bound as
+        # it is.
+        chances /= max(1.0, math.log(near / error))
     return _boundary(steps, chances, tolerance)
 
 

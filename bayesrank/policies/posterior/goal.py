@@ -82,7 +82,9 @@ def focus(goal: Goal, tally: Tally) -> float:
     """
     if goal.budget == 0 or goal.cost:
         return 1.0
-    return 1.0 / max(1.0 - min(tally.counters[COMPARISONS] / goal.budget, 1.0) ** 8, 1e-3)
+    kept = min(tally.counters[COMPARISONS] / goal.budget, 1.0) ** 8
+    # To enter the top, an item must also pass the other contenders, so its chances fade faster.
+    return (1.5 if goal.top else 1.0) / max(1.0 - kept, 1e-3)
 
 
 @lean_kernel
