@@ -27,6 +27,7 @@ _SIDES = TIES | _words("left first 1-0", "right second 0-1")
 _LETTERS = _words("a modela a>b a>>b b<a b<<a", "b modelb b>a b>>a a<b a<<b")
 # Here A is the away side, so the letters of the other layouts are unknown.
 _VENUES = _words("h home homewin", "a away awaywin", "d")
+SIDE_WORDS = {*_SIDES, *_LETTERS, *_VENUES, "0", "1", "2"}
 
 _HOME_AWAY = ("home away", "hometeam awayteam", "home visitor")
 _OUTCOME = "winner verdict label outcome result choice preference preferred judgment judgement decision vote"
@@ -198,6 +199,12 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
                 replace(layout, name="named columns") if sides else layout, used, columns, bool(outcome)
             )
     return None
+
+
+def sides_beside(columns: Sequence[str], match: Match) -> list[str]:
+    """Two further columns that look like a left and a right item, if there are any."""
+    header = {column_key(column): column for column in columns}
+    return list(_any_sides(header, dict(match.columns)).values())
 
 
 def _marked(one: str, two: str, marks: Sequence[tuple[str, str]]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesrank.data.layouts import LEFT, RIGHT, TIE, TIES, Match, word_key
+from bayesrank.data.layouts import LEFT, RIGHT, SIDE_WORDS, TIE, TIES, Match, sides_beside, word_key
 from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
@@ -103,6 +103,8 @@ def read_outcomes(
     """Each row's share for the left item, and its number of comparisons where it holds counts."""
     table, columns = screen.table, match.columns
     if "loser" in columns:
+        if winner_is != "name":
+            _refuse_words_as_items(table, match, sides)
         return _winners_share(screen, columns, own), None
     if "left_wins" in columns:
         roles = [role for role in ("left_wins", "right_wins", "ties") if role in columns]
@@ -148,6 +150,26 @@ def read_outcomes(
             "outcomes={VALUE: 'left'} (--outcome VALUE=left; or right, tie, skip)",
         )
     return share, None
+
+
+def _refuse_words_as_items(table: Table, match: Match, sides: Sides) -> None:
+    """Columns called winner and loser sometimes hold sides, or the word for a draw, and not names."""
+    keys, others = list(map(word_key, sides.names)), sides_beside(table.columns, match)
+    by_side = bool(others) and all(key in SIDE_WORDS or not key for key in keys)
+    is_word = np.array([by_side or key in TIES for key in keys], bool)
+    if not is_word.any():
+        return
+    real = sides.left != sides.right
+    is_word[sides.right[real]] = by_side  # a tie that has lost is an item
+    if (rows := is_word[sides.left] & real).any():
+        row = int(rows.argmax())
+        if not any(sides.names[sides.left[row]] == table.labels(name).cell(row) for name in others):
+            table.fail(
+                row,
+                f"the winner {sides.names[sides.left[row]]!r} looks like an outcome, not an item. Name the "
+                "items' columns with left and right (--left, --right), or mark draws in a column tie. If it "
+                "is an item, say winner_is='name' (--winner-is name).",
+            )
 
 
 def _winners_share(screen: Screen, columns: Mapping[str, str], own: Mapping[str, float]) -> np.ndarray:

@@ -290,3 +290,26 @@ def test_a_file_with_two_readings_stops_and_names_the_option(read, text, options
 def test_level_scores_are_wins_once_the_winner_is_named(read):
     text = "winner,loser,winner_score,loser_score / x,y,1,1"
     assert wins(read(text, winner="winner", loser="loser")) == {("x", "y"): 1}
+
+
+@pytest.mark.parametrize(
+    "text", ["winner,loser / x,y / draw,y", "team_a,team_b,winner,loser / x,y,A,B / y,z,B,A"]
+)
+def test_outcomes_in_the_winner_and_loser_columns_are_not_taken_for_items(read, text):
+    with pytest.raises(br.InputError, match="looks like an outcome"):
+        read(text)
+    assert len(read(text, winner_is="name")) == 2
+
+
+@pytest.mark.parametrize("text", ["winner,loser,judge,day / A,B,j,1", "team_a,team_b,winner,loser / B,A,A,B"])
+def test_items_called_a_and_b_stay_items(read, text):
+    assert wins(read(text)) == {("A", "B"): 1}
+
+
+def test_a_tie_that_has_lost_is_an_item():
+    assert len(br.read_comparisons([("tie", "shirt"), ("shirt", "tie")])) == 2
+
+
+def test_the_remedy_for_sides_in_the_winner_column_works(read):
+    text = "team_a,team_b,winner,loser / x,y,A,B / y,z,B,A"
+    assert wins(read(text, left="team_a", right="team_b")) == {("x", "y"): 1, ("z", "y"): 1}
