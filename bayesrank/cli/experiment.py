@@ -4,15 +4,13 @@ import csv
 import io
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesrank.cli import options
-from bayesrank.cli.experiment_setup import EXISTING, change, encoding, open_desk, start
-from bayesrank.errors import BayesrankWarning
+from bayesrank.cli.experiment_setup import EXISTING, change, encoding, open_desk, sheet, start
 from bayesrank.results import counted, printable, render, spreadsheet_safe
 
 if TYPE_CHECKING:
@@ -60,6 +58,7 @@ def ask(file: Path, count: int, again: bool, output_format: str) -> None:
 @click.argument("answer", required=False)
 @_judge
 @encoding
+@sheet
 @options.output_format
 def tell(file: Path, source: str, answer: str | None, name: str | None, **settings: Any) -> None:
     """Keep the ANSWER to question ID, or all the answers in a SHEET (- for standard input).
@@ -72,7 +71,7 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
 
     desk, judge = open_desk(file), judge_name(name)
     if answer is None:
-        counts = _tell_sheet(desk, source, judge, settings["encoding"])
+        counts = _tell_sheet(desk, source, judge, encoding=settings["encoding"], sheet=settings["sheet"])
     else:
         new = desk.write(lambda: desk.tell(source, read_answer(desk.question(source), answer), judge))
         counts = {"new": int(new), "repeated": int(not new), "blank": 0}
@@ -85,18 +84,18 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
         click.echo(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
 
 
-def _tell_sheet(desk: "Desk", source: str, judge: str, encoding: str | None) -> dict[str, int]:
+def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[str, int]:
     from bayesrank.experiment.sheets import tell_sheet
 
     if source != "-":
         if source.isdecimal() and not Path(source).exists():
             raise click.UsageError(f"Give the answer to question {source} too, such as left.")
-        return tell_sheet(desk, Path(source), judge, encoding)
+        return tell_sheet(desk, Path(source), judge, **reading)
     content = sys.stdin.buffer.read()
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "stdin.json" if content.lstrip().startswith((b"[", b"{")) else "stdin.csv")
         copy.write_bytes(content)
-        return tell_sheet(desk, copy, judge, encoding)
+        return tell_sheet(desk, copy, judge, **reading)
 
 
 @command.command()
@@ -124,6 +123,7 @@ def judge(file: Path, name: str | None, show: Path | None) -> None:
 @click.option("--concurrency", type=click.IntRange(1, 1024), default=1, help="Calls at once.")
 @click.option("--retries", type=click.IntRange(0), default=6, help="Of a failed call, before the run ends.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, True), default=600, help="Seconds for a call.")
+@click.option("--allow-dashes", is_flag=True, help="PROGRAM takes no options, so names may begin with -.")
 @options.output_format
 def run(file: Path, program: tuple[str, ...], name: str | None, output_format: str, **limits: Any) -> None:
     """Let a program judge until the policy stops. Run it again to resume.
@@ -132,15 +132,12 @@ def run(file: Path, program: tuple[str, ...], name: str | None, output_format: s
     that it prints is its answer, as for tell.
     """
     from bayesrank.experiment.names import judge_name
-    from bayesrank.experiment.running import Run, program_judge
+    from bayesrank.experiment.running import Run, program_judge, require_no_dashes
 
-    desk, caller = open_desk(file), program_judge(program, limits.pop("timeout"))
-    if "--" not in program and any(str(item).startswith("-") for item in desk.ledger.items):
-        warnings.warn(
-            "Some items begin with a dash. If the program takes options, end its arguments with --.",
-            BayesrankWarning,
-            stacklevel=1,
-        )
+    guarded = not limits.pop("allow_dashes") and program[-1] != "--"
+    desk, caller = open_desk(file), program_judge(program, limits.pop("timeout"), guarded)
+    if guarded:
+        require_no_dashes(desk.ledger.items[code] for code in desk.ledger.active)
     Run(desk, caller, judge_name(name), **limits).to_the_end(progress=True)
     _print_status(desk, output_format)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesrank.cli import options
-from bayesrank.results import counted, printable
+from bayesrank.results import counted, listing, printable
 
 if TYPE_CHECKING:
     from bayesrank.experiment.desk import Desk
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 encoding = click.option("--encoding", metavar="NAME", help="Of the text files.  [default: utf-8]")
+sheet = click.option("--sheet", metavar="NAME", help="Of a workbook that has several.")
 _comparisons = click.option("--comparisons", type=EXISTING, help="Already collected; they use no budget.")
 
 
@@ -25,31 +26,32 @@ def open_desk(file: Path) -> "Desk":
     from bayesrank.experiment.log import Log
 
     desk = Desk(Log(file.absolute()), [])
-    click.get_current_context().call_on_close(desk.log.close)
+    click.get_current_context().call_on_close(desk.close)
     desk.read(lambda: None)
     return desk
 
 
-def _policy(name: str, rule: str | None, radius: float | None, gap: float | None, **stops: Any) -> "Policy":
+def _policy(name: str, **settings: Any) -> "Policy":
     from bayesrank.policies.bayes import bayes_policy
     from bayesrank.policies.policy import paper_policy
     from bayesrank.policies.rules import RoundRobin, Uniform
     from bayesrank.priors import Normal, Support
 
-    given = {key: value for key, value in stops.items() if value is not None}
+    given = {key: value for key, value in settings.items() if value is not None}
     if not given.keys() & {"budget", "cost", "confidence"}:
         raise click.UsageError("Say when to stop: give --budget, --cost, or --confidence with --tolerance.")
+    support = {key: given.pop(key) for key in ("radius", "gap", "norm") if key in given}
+    foreign = {"confidence", "tolerance", "top", "scale"} if name == "paper" else {"rule", "explore"}
+    if unused := sorted(given.keys() & foreign):
+        raise click.UsageError(f"--policy {name} has no --{unused[0]}. Leave it out, or change the policy.")
     if name == "paper":
-        if unused := sorted(given.keys() - {"budget", "cost", "model"}):
-            raise click.UsageError(
-                f"The paper's policy has no --{unused[0].replace('_', '-')}. Leave it out."
-            )
-        return paper_policy(
-            Support(3.0 if radius is None else radius, gap or 0.0), rule=rule or "T2", **given
+        return paper_policy(Support(**support), **given)
+    if support and "scale" in given:
+        raise click.UsageError(
+            "--scale goes with the normal prior; --radius, --gap and --norm with a support."
         )
-    if (rule, radius, gap) != (None, None, None):
-        raise click.UsageError("--rule, --radius and --gap go with --policy paper.")
-    policy = bayes_policy(Normal(given.pop("prior_scale")) if "prior_scale" in given else None, **given)
+    normal = Normal(given.pop("scale")) if "scale" in given else None
+    policy = bayes_policy(Support(**support) if support else normal, **given)
     selection = {"bayes": policy.selection, "uniform": Uniform(), "round-robin": RoundRobin()}[name]
     return dataclasses.replace(policy, selection=selection)
 
@@ -68,15 +70,18 @@ def _policy(name: str, rule: str | None, radius: float | None, gap: float | None
 @click.option("--confidence", type=float, help="Stop when the order is right with this chance.")
 @click.option("--tolerance", type=float, help="A difference of scores too small to matter.")
 @click.option("--top", type=int, help="Only find the best so many.")
-@click.option("--prior-scale", type=float, help="Of the normal prior on scores.  [default: 1.5]")
+@click.option("--scale", "--prior-scale", type=float, help="Of the normal prior.  [default: 1.5]")
+@click.option("--radius", type=float, help="Of a support, the prior of the paper's policy.  [default: 3]")
+@click.option("--gap", type=float, help="The support's least distance between two scores.  [default: 0.1]")
+@click.option("--norm", type=click.Choice(["max", "euclidean"]), help="Of the support.  [default: max]")
 @click.option("--rule", type=click.Choice(["T1", "T2"]), help="The paper's stop.  [default: T2]")
-@click.option("--radius", type=float, help="Of the paper's support.  [default: 3]")
-@click.option("--gap", type=float, help="Of the paper's support.  [default: 0]")
+@click.option("--explore", type=float, help="The paper's chance of asking a random pair.")
 @options.model
 @_comparisons
 @click.option("--forbidden", type=EXISTING, help="A table of pairs never to ask: columns left and right.")
 @click.option("--expiry", type=float, default=86_400, help="Seconds for which a question stays open.")
 @encoding
+@sheet
 @options.seed
 def start(
     file: Path,
@@ -86,6 +91,7 @@ def start(
     forbidden: Path | None,
     expiry: float,
     encoding: str | None,
+    sheet: str | None,
     seed: int,
     **policy: Any,
 ) -> None:
@@ -94,13 +100,13 @@ def start(
     from bayesrank.experiment.api import Experiment
     from bayesrank.experiment.sheets import read_items, read_pairs
 
-    names = read_items(items, column, encoding)
+    names = read_items(items, column, encoding, sheet)
     collected = read_comparisons(comparisons, encoding=encoding) if comparisons else None
     pairs = read_pairs(forbidden, encoding) if forbidden else []
     Experiment(
         names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry
     ).close()
-    click.echo(printable(f"Started {file} with {counted(len(names), 'item')}."))
+    click.echo(printable(f"Started {file} with {counted(len(names), 'item')}: {listing(names)}."))
 
 
 @click.command()

@@ -89,9 +89,7 @@ class Experiment:
 
     def close(self) -> None:
         """Let go of the file. Every answer is safe without this."""
-        if self.path is not None:
-            with self._desk.lock:
-                self._desk.log.close()
+        self._desk.close()
 
     def __enter__(self) -> Self:
         return self
@@ -125,7 +123,9 @@ class Experiment:
     @property
     def done(self) -> bool:
         """Whether the policy stops on the answers so far. A late answer or a change can undo that."""
-        return bool(self._desk.read(self._desk.reason))
+        if done := bool(self._desk.read(self._desk.reason)):
+            self._desk.read(self._desk.log.checkpoint)  # a notebook stays open while its file is copied
+        return done
 
     @property
     def open_questions(self) -> list[Question]:
@@ -271,4 +271,5 @@ class Experiment:
         """The ranking and all else on where the experiment stands. Looking changes no later question."""
         from bayesrank.experiment.status import Status
 
+        self._desk.read(self._desk.log.checkpoint)
         return self._desk.read(Status.of, self._desk)

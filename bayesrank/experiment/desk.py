@@ -1,5 +1,6 @@
 """Transactions on one experiment. Each starts by catching up with what other processes have logged."""
 
+import multiprocessing.util
 import os
 import sqlite3
 import threading
@@ -65,6 +66,13 @@ class Desk:
                 if isinstance(error, sqlite3.Error):
                     raise log.explain(error) from error
                 raise
+
+    def close(self) -> None:
+        """Leave every answer in the main file, even if others still have it open."""
+        if self._shared:
+            with self.lock:
+                self.log.checkpoint()
+                self.log.close()
 
     def _catch_up(self) -> None:
         # A user's rule may read the experiment, and must not move the ledger under the driver.
@@ -224,5 +232,20 @@ def _after_fork() -> None:
     _FORKING.release()
 
 
+def _close_all() -> None:
+    """People copy the main file alone, and Python does not promise to close connections as it ends."""
+    for desk in list(_DESKS):
+        if desk.lock.acquire(timeout=1):  # a daemon thread may never let go
+            desk.close()
+            desk.lock.release()
+
+
+def _close_at_exit(_: object = None) -> None:
+    # Unlike atexit, this also runs when a worker of multiprocessing ends.
+    multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
+
+
+_close_at_exit()
+multiprocessing.util.register_after_fork(_DESKS, _close_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,12 +1,13 @@
 """Keep a ``State`` in step with the ledger.
 
-The calls that reach the state depend on the log alone: each ask, and each answer with a verdict after it.
+The calls that reach the state depend on the log alone: each ask and answer, and the verdicts between.
 Every process therefore holds the same state, bit for bit, whenever it opened the file.
 """
 
 import copy
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from bayesrank.errors import InputError
 from bayesrank.experiment.ledger import Ledger
 from bayesrank.experiment.names import name_of
 from bayesrank.experiment.stored_policy import rebuild, with_budget
-from bayesrank.policies.rules import Budget
-from bayesrank.policies.state import NO_BUDGET, State
+from bayesrank.policies.rules import Budget, GLRStop
+from bayesrank.policies.state import NO_BUDGET, Engine, State
 from bayesrank.policies.tally import ASKED, BUDGET, REASONS
 from bayesrank.results import listing
 
@@ -61,8 +62,10 @@ class Driver:
         self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
         self._key = int(run_key(ledger.seed, 0, POLICY))
         self._sides_key = int(subkey(self._key, _SIDES))
-        self._played = self._verdict = self._comparisons = 0
-        self._started = False
+        self._played = self._comparisons = 0
+        self._started = self._put_off = False
+        self._verdict: int | None = 0
+        self._waits_for_batch = self.state.compiles and policy.rule(GLRStop) is not None
 
     def _base_comparisons(self) -> int:
         return math.ceil(self.ledger.wins[self._block].sum() - 1e-4)
@@ -89,15 +92,40 @@ class Driver:
             first, second, opened, share = steps[self._played]
             self._played += 1
             if opened > 0:
-                self.state.next_pair()  # the log says what was asked; this only keeps the engine warm
+                self._next_pair()  # the log says what was asked; this only keeps the engine warm
             self._wait(first, second, opened)
             if share is not None:
                 self.state.record(self._place[first], self._place[second], share)
-                self._verdict = self.state.verdict()
+                self._judge()
                 self._comparisons += 1
                 if self._comparisons % self._period == 0:
                     self.ledger.fold(self._played)
                     self._played = 0
+
+    def _judge(self) -> None:
+        """A GLR verdict moves the MLE's warm start, which breaks ties. ``simulate`` takes one a batch."""
+        self._put_off = self._waits_for_batch and bool(self.state.tally.waiting.any())
+        self._verdict = None if self._put_off else self.state.verdict()
+
+    def _next_pair(self) -> tuple[int, int]:
+        if self._put_off:
+            self._verdict, self._put_off = self.state.verdict(), False
+        return self.state.next_pair()
+
+    @cached_property
+    def _spare(self) -> Engine:
+        engine = Engine("mle", self.state.policy, self.state.items)
+        engine.kernels.restart(engine.memory, self.state.tally)
+        return engine
+
+    @property
+    def verdict(self) -> int:
+        """One that was put off comes from a spare engine, so that looking changes no later question."""
+        if self._verdict is None:
+            spare, tally = self._spare, self.state.tally
+            spare.kernels.observe(spare.memory, tally, 0, 1, 0.0)  # only marks its estimate as out of date
+            self._verdict = int(spare.kernels.verdict(spare.memory, tally))
+        return self._verdict
 
     def _wait(self, first: int, second: int, change: int) -> None:
         i, j, waiting = self._place.get(first), self._place.get(second), self.state.tally.waiting
@@ -122,20 +150,20 @@ class Driver:
             self._wait(question.left, question.right, 1)
         for first, second, opened, _ in ledger.steps:
             self._wait(first, second, -opened)
-        self._verdict = self.state.verdict()
+        self._judge()
 
     @property
     def reason(self) -> str:
-        return REASONS[self._verdict or (BUDGET if self.ledger.spent >= self.budget else 0)]
+        return REASONS[self.verdict or (BUDGET if self.ledger.spent >= self.budget else 0)]
 
     @property
     def room(self) -> int:
         """How many more questions may be opened now."""
-        return 0 if self._verdict else max(0, self.budget - self.ledger.spent - len(self.ledger.open))
+        return 0 if self.verdict else max(0, self.budget - self.ledger.spent - len(self.ledger.open))
 
     def choose(self) -> tuple[int, int, bool]:
         """Left, right, and whether that swaps the policy's order. The caller must log the ask next."""
-        i, j = self.state.next_pair()
+        i, j = self._next_pair()
         first, second, ledger = self.active[i], self.active[j], self.ledger
         self._wait(first, second, 1)
         self._played += 1

@@ -77,7 +77,8 @@ class Log:
                 path.touch(exist_ok=False)
             except FileExistsError:
                 raise InputError(
-                    f"{path} already exists. Choose another path, or resume it with Experiment.open (ask)."
+                    f"{path} already exists. Choose another path. To resume an experiment there, use "
+                    "Experiment.open, or any command but start."
                 ) from None
             except OSError as error:
                 raise StorageError(f"{path} cannot be made: {error.strerror}. Choose another path.") from None
@@ -170,6 +171,12 @@ class Log:
     @property
     def writing(self) -> bool:
         return self._cursor is not None and self._cursor.connection.in_transaction
+
+    def checkpoint(self) -> None:
+        """Copy recent commits into the main file. If that fails they are still safe in the one beside it."""
+        if self._cursor is not None and self.path is not None:
+            with contextlib.suppress(sqlite3.Error):
+                self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def close(self) -> None:
         """The next statement connects again."""

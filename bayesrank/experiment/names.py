@@ -22,8 +22,8 @@ def name_of(item: object) -> str:
 
 
 def loosely(item: object) -> str:
-    """The name without letter case or the coding of accents, which people and programs change."""
-    return unicodedata.normalize("NFC", name_of(item)).casefold()
+    """The name without letter case, spacing or the coding of accents, which people and programs change."""
+    return " ".join(unicodedata.normalize("NFC", str(item)).casefold().split())
 
 
 def checked_name(role: str, value: Any) -> Item:

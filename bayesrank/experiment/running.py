@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from bayesrank.arguments import real_number
 from bayesrank.errors import BayesrankError, BayesrankWarning, InputError
 from bayesrank.experiment import holders
 from bayesrank.experiment.answers import ConflictError, Question, read_answer, share_of
@@ -17,7 +18,7 @@ from bayesrank.experiment.desk import Desk
 from bayesrank.experiment.names import Item
 from bayesrank.parallel import progress_bar
 from bayesrank.policies.state import NO_BUDGET
-from bayesrank.results import counted, printable
+from bayesrank.results import counted, listing, printable
 
 MOST_SKIPS_IN_A_ROW = 100
 _FIRST_PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 60.0, 0.1
@@ -113,12 +114,24 @@ class Run:
             )
 
 
-def program_judge(command: Sequence[str], timeout: float | None) -> Judge:
+def require_no_dashes(items: Iterable[Item]) -> None:
+    """Adding -- unasked would shift the arguments of a program that reads them by position."""
+    if dashed := [name for name in map(str, items) if name.startswith("-")]:
+        raise InputError(
+            f"The program could take {listing(dashed)} for an option. If it has options, end its arguments "
+            "with --. If it has none, give --allow-dashes."
+        )
+
+
+def program_judge(command: Sequence[str], timeout: float, guarded: bool) -> Judge:
     """The program gets the two items as its last arguments, and prints its answer as its last line."""
+    real_number("timeout", timeout, 0)
     if shutil.which(command[0]) is None:
         raise InputError(f"There is no program {command[0]!r}. Give it and its arguments as separate words.")
 
     def judge(left: Item, right: Item) -> str | float:
+        if guarded:
+            require_no_dashes((left, right))  # an item may be added during the run
         call = [*command, str(left), str(right)]
         about = f"The judge {command[0]!r}, on {left!r:.60} and {right!r:.60},"
         try:
@@ -132,6 +145,10 @@ def program_judge(command: Sequence[str], timeout: float | None) -> Judge:
             )
         except subprocess.TimeoutExpired:
             raise JudgeError(f"{about} took over {timeout:g} s. Raise --timeout.") from None
+        except OSError as error:
+            raise JudgeError(
+                f"{about} cannot be started: {error.strerror}. If it is a script, name its interpreter first."
+            ) from None
         if ended.returncode:
             said = "\n".join(map(printable, ended.stderr[-2000:].splitlines()))
             raise JudgeError(f"{about} ended with status {ended.returncode}. All answers are kept.\n{said}")

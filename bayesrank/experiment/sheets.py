@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,12 @@ from bayesrank.experiment.desk import Desk
 from bayesrank.experiment.names import judge_name, loosely, name_of
 from bayesrank.results import listing
 
-_ITEM_COLUMNS = ("item", "items", "name", "names", "model", "essay", "id")
+_ITEM_COLUMNS = ("item", "items", "name", "names", "model", "models", "essay", "essays", "id")
 _ID_COLUMNS = ("id", "question")
-_ANSWER_COLUMNS = ("winner", "answer")
+_ANSWER_COLUMNS = (("winner", "answer"), ("probability",), ("tie",), ("skip",))  # as the arguments of tell
+_UNTICKED = ("", "false", "no", "n", "0")
+_FENCE = re.compile(r"(```|~~~)\w*")
+_HEADING = re.compile(r"#+ .*|.*:|[-=_*]{3,}")
 
 
 def _has(*groups: Sequence[str]) -> Callable[[Sequence[str]], bool]:
@@ -28,30 +32,53 @@ def _has(*groups: Sequence[str]) -> Callable[[Sequence[str]], bool]:
 
 
 def _rows(table: Table, columns: Sequence[str | None]) -> list[tuple[int, list[str]]]:
-    """The rows with anything in these columns, but for repeats of the header. A missing column is empty."""
+    """The rows with anything in these columns, but for repeats of the header and Markdown fences."""
     cells = [table.labels(name).cells().tolist() if name else [""] * table.rows for name in columns]
     header = [name or "" for name in columns]
-    rows = enumerate(map(list, zip(*cells, strict=True)))
-    return [(at, row) for at, row in rows if any(row) and (len(row) == 1 or row != header)]
+    return [
+        (at, row)
+        for at, row in enumerate(map(list, zip(*cells, strict=True)))
+        if any(row) and (len(row) == 1 or row != header) and not _FENCE.fullmatch("".join(row))
+    ]
 
 
-def read_items(path: Path, column: str | None = None, encoding: str | None = None) -> list[str]:
+def _listed_names(path: Path, encoding: str | None) -> list[str]:
+    """The lines of a text file, or of its Markdown fence. One that may be no item is refused."""
+    every = enumerate(map(str.strip, read_text(path, encoding).split("\n")), 1)
+    lines = [(number, line) for number, line in every if line]
+    fences = [at for at, (_, line) in enumerate(lines) if _FENCE.fullmatch(line)]
+    if len(fences) == 2 and fences[1] > fences[0] + 1:
+        lines = lines[fences[0] + 1 : fences[1]]
+    doubtful = [entry for entry in lines if _HEADING.fullmatch(entry[1]) or _FENCE.fullmatch(entry[1])]
+    (start, first), *rest = lines
+    is_header = _has(_ITEM_COLUMNS)(re.split(r"[,;\t|]", first))
+    is_set_apart = len(rest) > 1 and rest[0][0] > start + 1 and rest[1][0] == rest[0][0] + 1
+    if is_header or (is_set_apart and all(len(first.split()) > len(line.split()) for _, line in rest)):
+        doubtful = lines
+    if doubtful:
+        number, line = doubtful[0]
+        raise InputError(
+            f"{path.name}, line {number}: {line!r:.60} could be an item, or a title or header. Remove it if "
+            "it is no item. For a table, give --column. For such names, use a JSON list."
+        )
+    return [line for _, line in lines]
+
+
+def read_items(
+    path: Path, column: str | None = None, encoding: str | None = None, sheet: str | None = None
+) -> list[str]:
     """A name on each line of a text file, a JSON list of names, or a column of a table."""
     suffix = path.suffix.lower()
-    if column is None and suffix in ("", ".txt", ".lst"):
-        lines = [line.strip() for line in read_text(path, encoding).splitlines() if line.strip()]
-        if loosely(lines[0]) in _ITEM_COLUMNS:
-            raise InputError(
-                f"{path.name} begins with {lines[0]!r}, which could be a header or an item. "
-                "Remove that line if it is a header, or move it down if it is an item."
-            )
-        return lines
+    if column is None and suffix in ("", ".txt", ".lst", ".md"):
+        return _listed_names(path, encoding)
     if column is None and suffix == ".json":
         with contextlib.suppress(json.JSONDecodeError, RecursionError):  # read_table says what is wrong
             names = json.loads(read_text(path, encoding), parse_int=str, parse_float=str)
             if isinstance(names, list) and all(isinstance(name, str) for name in names):
                 return names
-    table = read_table(path, is_header=_has([column] if column else _ITEM_COLUMNS), encoding=encoding)
+    table = read_table(
+        path, is_header=_has([column] if column else _ITEM_COLUMNS), encoding=encoding, sheet=sheet
+    )
     found = table.require(column) if column else table.find(*_ITEM_COLUMNS)
     if found is None:
         table.fail(
@@ -63,6 +90,8 @@ def read_items(path: Path, column: str | None = None, encoding: str | None = Non
     for row, cells in _rows(table, [found, *(name for name in table.columns if name and name != found)]):
         if not cells[0]:
             table.fail(row, f"column {found!r} is empty. Name the item, or remove the row.")
+        if cells[0].casefold() == "total" and any(cells[1:]):
+            table.fail(row, f"{cells[0]!r} could be an item or a sum. Remove the row, or rename the item.")
         items.append(cells[0])
     return items
 
@@ -74,49 +103,66 @@ def read_pairs(path: Path, encoding: str | None = None) -> list[tuple[str, str]]
     ]
 
 
+def _is_same_number(cell: str, item: object) -> bool:
+    """A spreadsheet rewrites names such as 007 and 0.50."""
+    try:
+        return float(cell.replace(",", ".")) == float(name_of(item))
+    except ValueError:
+        return False
+
+
 def _is_same(cell: str, item: object) -> bool:
-    """Allow for what a spreadsheet does to a name such as 007 or true."""
-    with contextlib.suppress(ValueError):
-        if float(cell.replace(",", ".")) == float(name_of(item)):
-            return True
-    return not cell or loosely(cell) == loosely(item)
+    return not cell or loosely(cell) == loosely(item) or _is_same_number(cell, item)
 
 
-def _answer(question: Question, winner: str, probability: str) -> Any:
-    if winner and probability:
-        raise InputError("there is both a winner and a probability. Keep one.")
-    if winner:
-        return read_answer(question, winner)
+def _winner(question: Question, cell: str) -> str | float:
+    """A rewritten name counts as the name, unless as a probability it says something else."""
+    sides = {1.0: question.left, 0.0: question.right}
+    named = [share for share, item in sides.items() if _is_same_number(cell, item)]
+    if len(named) != 1 or cell in map(name_of, sides.values()):
+        return read_answer(question, cell)
+    if 0 <= (number := float(cell.replace(",", "."))) <= 1 and number != named[0]:
+        raise InputError(
+            f"{cell!r} could be the item {sides[named[0]]!r} or a probability. "
+            "Write left or right, or put it in a column probability."
+        )
+    return named[0]
+
+
+def _answer(question: Question, winner: str, probability: str, tie: str, skip: str) -> Any:
+    """None if the row is blank."""
+    ticked = [word for word, cell in (("tie", tie), ("skip", skip)) if cell.casefold() not in _UNTICKED]
+    if bool(winner) + bool(probability) + len(ticked) > 1:
+        raise InputError("there is more than one of winner, probability, tie and skip. Keep one.")
+    if not probability:
+        return _winner(question, winner) if winner else read_answer(question, *ticked) if ticked else None
     try:
         return float(probability.removesuffix("%").replace(",", ".")) / (100 if "%" in probability else 1)
     except ValueError:
         raise InputError(f"{probability!r:.60} is no probability. Give a number from 0 to 1.") from None
 
 
-def tell_sheet(desk: Desk, path: Path, judge: str, encoding: str | None = None) -> dict[str, int]:
+def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, int]:
     """Keep all of a sheet's answers or none. Count the rows that were new, repeated and blank."""
-    table = read_table(
-        path, is_header=_has(_ID_COLUMNS, [*_ANSWER_COLUMNS, "probability"]), encoding=encoding
-    )
-    ids, winners, chances = table.find(*_ID_COLUMNS), table.find(*_ANSWER_COLUMNS), table.find("probability")
-    if ids is None or not (winners or chances):
+    table = read_table(path, is_header=_has(_ID_COLUMNS, sum(_ANSWER_COLUMNS, ())), **reading)
+    ids, answers = table.find(*_ID_COLUMNS), [table.find(*names) for names in _ANSWER_COLUMNS]
+    if ids is None or not any(answers):
         table.fail(-1, "answers need the columns id and winner (or probability). Fill in what ask printed.")
-    rows = _rows(table, [ids, winners, chances, *map(table.find, ("left", "right", "judge"))])
+    rows = _rows(table, [ids, *map(table.find, ("left", "right", "judge")), *answers])
     counts = {"new": 0, "repeated": 0, "blank": 0}
 
     def work() -> None:
-        for row, (number, winner, probability, left, right, name) in rows:
+        for row, (number, left, right, name, *cells) in rows:
             try:
                 question = desk.question(number.removesuffix(".0"))
                 if not (_is_same(left, question.left) and _is_same(right, question.right)):
                     raise InputError(
                         f"question {question.id} has {question.left!r:.60} on the left and "
-                        f"{question.right!r:.60} on the right. Check that the sheet is of this experiment."
+                        f"{question.right!r:.60} on the right, not {left!r:.60} and {right!r:.60}. "
+                        "Check that the sheet is of this experiment."
                     )
-                if winner or probability:
-                    new = desk.tell(
-                        question, _answer(question, winner, probability), judge_name(name) or judge
-                    )
+                if (answer := _answer(question, *cells)) is not None:
+                    new = desk.tell(question, answer, judge_name(name) or judge)
                     counts["new" if new else "repeated"] += 1
                 else:
                     counts["blank"] += 1

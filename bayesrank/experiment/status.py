@@ -27,10 +27,9 @@ _WHY = {
     "cost": "more comparisons are not worth their cost",
     "confidence": "the confidence is reached",
 }
-# The checks name the options of fit, which an experiment has under other names.
-_REMEDIES = {
-    "without_judges=[NAME] (--without-judge NAME)": "leave_out(NAME) (experiment change --leave-out NAME)",
-    "Allow for it with": "Sides are balanced; to measure it, fit the export with",
+_ADVICE = {
+    "position_bias": " Sides are balanced. To measure it, fit the export with order_effect=True "
+    "(--order-effect)."
 }
 
 
@@ -110,14 +109,21 @@ class Status(Result):
 
         rows = self._desk.read(lambda: comparisons_at(self._desk.ledger, self._position, self.left_out))
         if not len(rows):
-            return Checks(None, None, None, [])
+            return Checks(None, None, None, [], {})
         return Fit.of(rows.take(np.arange(len(rows))), Options(self._state.policy.model)).checks
 
     @property
     def warnings(self) -> list[str]:
-        said = self.checks.warnings
-        for theirs, ours in _REMEDIES.items():
-            said = [sentence.replace(theirs, ours) for sentence in said]
+        """What the checks found, with the advice that fits an experiment."""
+        from bayesrank.fitting.judges import p_text
+
+        judges = self.checks.judges
+        said = [finding + _ADVICE.get(name, "") for name, finding in self.checks.findings.items()]
+        if judges is not None and len(odd := judges[judges["flagged"]]):
+            said.append(
+                f"At odds with the other judges: {listing(odd.index)} ({p_text(odd['p_value'].max())}). "
+                "To leave one out, use leave_out(NAME) (experiment change --leave-out NAME)."
+            )
         return said
 
     def headline(self) -> str:

@@ -15,6 +15,7 @@ from bayesrank.results import listing
 
 FALSE_ALARM_RATE = 0.01
 _LEAST_VARIANCE = 0.45  # of a pair's wins: two comparisons of level items just reach it
+_ADVICE = {"position_bias": " Allow for it with order_effect=True (--order-effect)."}
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Checks:
 
     ``judges`` has a row for each judge. Its ``agreement`` is 1 for a judge who follows the consensus as
     closely as expected, 0 for a coin and negative for a contrarian; ``p_value`` allows for their number.
+    ``findings`` has the sentences of the first two checks by name, without the advice on ``fit``'s options.
     """
 
     position_bias: float | None
     one_scale: float | None
     judges: pd.DataFrame | None
     warnings: list[str]
+    findings: dict[str, str]
 
 
 def run_checks(fit: Estimate, uncertainty: Uncertainty) -> Checks:
@@ -36,12 +39,10 @@ def run_checks(fit: Estimate, uncertainty: Uncertainty) -> Checks:
     position, on_position = _position_bias(fit)
     scale, on_scale = _one_scale(fit, uncertainty)
     judges, on_judges = odd_judges(fit, FALSE_ALARM_RATE)
-    said = [
-        sentence
-        for p, sentence in ((position, on_position), (scale, on_scale))
-        if p is not None and p < FALSE_ALARM_RATE
-    ]
-    return Checks(position, scale, judges, said + on_judges)
+    tests = {"position_bias": (position, on_position), "one_scale": (scale, on_scale)}
+    findings = {name: said for name, (p, said) in tests.items() if p is not None and p < FALSE_ALARM_RATE}
+    warnings = [said + _ADVICE.get(name, "") for name, said in findings.items()]
+    return Checks(position, scale, judges, warnings + on_judges, findings)
 
 
 def _position_bias(fit: Estimate) -> tuple[float | None, str]:
@@ -67,8 +68,7 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
     side = "left side" if column.casefold() == "left" else f"left side ({column})"
     return p_value, (
         f"Position bias: the {side} wins {share:.0%} of the comparisons, {'more' if score > 0 else 'less'} "
-        f"than the items there explain ({p_text(p_value)}). Allow for it with order_effect=True "
-        "(--order-effect)."
+        f"than the items there explain ({p_text(p_value)})."
     )
 
 

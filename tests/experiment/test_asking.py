@@ -37,14 +37,36 @@ def answer(e, count, **options):
     ],
 )
 def test_it_asks_stops_and_ranks_as_simulate_does(policy, batch):
+    assert_as_simulate(policy, batch, 5)
+
+
+def test_batches_under_a_glr_stop_break_ties_as_simulate_does():
+    for seed in range(20):
+        assert_as_simulate(br.paper_policy(br.Support(), cost=0.01), 5, seed)
+
+
+def test_looking_in_the_middle_of_a_batch_gives_the_verdict_and_changes_no_later_question():
+    policy = br.paper_policy(br.Support(), cost=0.01)
+    for seed in range(3):
+        watched, left_alone = (br.Experiment(range(4), policy, seed=seed) for _ in range(2))
+        while not watched.done:
+            questions = watched.ask_batch(5)
+            assert questions == left_alone.ask_batch(5)
+            for q in questions:
+                for e in (watched, left_alone):
+                    e.tell(q, max(q.left, q.right) if q.id % 7 else q.left)
+                assert watched.done == br.Experiment(range(4), policy, comparisons=watched.comparisons).done
+
+
+def assert_as_simulate(policy, batch, seed):
     from bayesrank.core.streams import JUDGES, run_key, subkey, uniform
 
-    runs = br.simulate(policy, TRUTH, replications=1, seed=5, workers=1, batch=batch, keep_wins=True)
-    e, wins = br.Experiment(range(4), policy, seed=5), np.zeros((4, 4))
+    runs = br.simulate(policy, TRUTH, replications=1, seed=seed, workers=1, batch=batch, keep_wins=True)
+    e, wins = br.Experiment(range(4), policy, seed=seed), np.zeros((4, 4))
     while not e.done:
         for q in e.ask_batch(batch):
             low, high = sorted((q.left, q.right))
-            key = subkey(run_key(5, 0, JUDGES), high * high + low)
+            key = subkey(run_key(seed, 0, JUDGES), high * high + low)
             luck = uniform(key, int(wins[low, high] + wins[high, low]))
             pair = (low, high) if luck < 1 / (1 + np.exp(TRUTH[high] - TRUTH[low])) else (high, low)
             wins[pair] += 1
@@ -227,6 +249,13 @@ def test_the_table_has_the_form_of_fits_even_before_any_answer():
     assert result.table.dtypes.equals(fitted.dtypes) and result.table.index.name == "item"
     assert (len(result.table), len(result.undecided), result.forecast.remaining) == (3, 3, 5)
     assert "0 answers" in repr(result)
+
+
+def test_status_reports_position_bias_with_advice_for_an_experiment():
+    e = br.Experiment(range(4), uniform(200))
+    e.tell_batch((q, "left" if q.id % 9 else "right") for q in e.ask_batch(200))
+    (sentence,) = e.result().warnings
+    assert sentence.startswith("Position bias") and "fit the export" in sentence
 
 
 def test_status_names_an_odd_judge_who_can_be_left_out():

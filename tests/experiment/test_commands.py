@@ -60,7 +60,14 @@ def test_a_sheet_of_another_experiment_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("i.csv", "My list\n\nID;Name\n1;a\n\n2;b, c\n"), ("i.json", '["a", "b, c"]')]
+    ("name", "text"),
+    [
+        ("i.csv", "My list\n\nID;Name\n1;a\n\n2;b, c\n"),
+        ("i.json", '["a", "b, c"]'),
+        ("i.txt", "a\n\nb, c\n"),
+        ("i.md", "Here they are:\n```text\na\nb, c\n```\nGood luck!"),
+        ("i.csv", '```csv\nitem,size\na,1\n"b, c",2\n```\n'),
+    ],
 )
 def test_items_come_from_tables_and_lists(name, text):
     Path(name).write_text(text)
@@ -68,9 +75,65 @@ def test_items_come_from_tables_and_lists(name, text):
     assert br.Experiment.open("new.db").items == ["a", "b, c"]
 
 
-def test_a_list_that_may_have_a_header_is_refused():
-    Path("list.txt").write_text("Item\na\nb\n")
-    assert "header" in call("start", "new.db", "--items", "list.txt", "--budget", "5", fails=True)
+@pytest.mark.parametrize("top", ["Item", "item,size", "# Essays", "To rank:", "Essays of year 9\n", "```"])
+def test_a_list_that_may_have_a_header_or_a_title_is_refused(top):
+    Path("list.txt").write_text(f"{top}\na\nb\n")
+    assert "line 1" in call("start", "new.db", "--items", "list.txt", "--budget", "5", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "policy"),
+    [
+        ("--policy paper --cost 0.01", br.paper_policy(br.Support(), cost=0.01)),
+        (
+            "--policy paper --budget 9 --gap 0 --explore 1",
+            br.paper_policy(br.Support(gap=0), budget=9, explore=1),
+        ),
+        ("--budget 9 --scale 2", br.bayes_policy(br.Normal(2), budget=9)),
+        ("--budget 9 --norm euclidean", br.bayes_policy(br.Support(norm="euclidean"), budget=9)),
+    ],
+)
+def test_start_has_the_options_and_defaults_of_python(options, policy):
+    Path("list.txt").write_text("a\nb\nc")
+    call("start", "new.db", "--items", "list.txt", *options.split())
+    assert br.Experiment.open("new.db").policy == policy
+
+
+def test_a_sheet_may_use_the_arguments_of_tell():
+    call("ask", "e.db", "-n", "4")
+    rows = [{"winner": "right", "tie": False}, {"tie": True}, {"skip": True}, {"winner": None}]
+    sheet = json.dumps([{"id": number, **row} for number, row in enumerate(rows, 1)])
+    assert call("tell", "e.db", "-", input=sheet) == "Kept 3 new answers; 1 blank.\n"
+    assert br.Experiment.open("e.db").comparisons["winner"].tolist() == ["right", "tie"]
+
+
+def test_a_name_that_a_spreadsheet_rewrote_never_passes_for_a_probability():
+    e = br.Experiment(["0.50", "007"], br.bayes_policy(budget=5), "new.db")
+    q = e.ask()
+    assert "or a probability" in call("tell", "new.db", "-", input="id,winner\n1,0.5", fails=True)
+    call("tell", "new.db", "-", input="id,winner\n1,7")
+    assert e.comparisons["winner"].tolist() == ["left" if q.left == "007" else "right"]
+
+
+def test_a_workbook_may_have_a_sheet_for_each_judge():
+    book = pytest.importorskip("openpyxl").Workbook()
+    for number, name in enumerate("xy", 1):
+        page = book.create_sheet(name)
+        page.append(["id", "winner"])
+        page.append([number, "left"])
+    book.save("answers.xlsx")
+    call("ask", "e.db", "-n", "2")
+    call("tell", "e.db", "answers.xlsx", "--sheet", "y")
+    assert [q.id for q in br.Experiment.open("e.db").open_questions] == [1]
+
+
+def test_a_name_with_a_dash_never_reaches_a_program_as_an_option():
+    code = "import argparse; p = argparse.ArgumentParser(); p.add_argument('two', nargs=2)"
+    program = [sys.executable, "-Sc", code + "; print(max(p.parse_args().two))"]
+    assert "'-rf' for an option" in call("run", "e.db", "--", *program, fails=True)
+    assert not br.Experiment.open("e.db").open_questions
+    call("run", "e.db", "--", *program, "--")
+    assert br.Experiment.open("e.db").spent == 12
 
 
 def test_a_winner_is_known_whatever_the_coding_of_its_accents():
@@ -82,10 +145,11 @@ def test_a_winner_is_known_whatever_the_coding_of_its_accents():
 
 def test_run_passes_names_as_they_are_and_through_no_shell():
     failing = [sys.executable, "-Sc", "raise SystemExit('no credit')"]
-    assert "no credit" in call("run", "e.db", "--retries", "0", "--", *failing, fails=True)
+    assert "no credit" in call("run", "e.db", "--allow-dashes", "--retries", "0", "--", *failing, fails=True)
     call(
         "run",
         "e.db",
+        "--allow-dashes",
         "--concurrency",
         "3",
         "--",

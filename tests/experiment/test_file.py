@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -77,6 +78,26 @@ def test_a_killed_run_resumes_as_if_nothing_had_happened(tmp_path):
     assert (e.spent, len(e.open_questions)) == (7, 1)
     e.run(max)
     assert e.comparisons.equals(whole.comparisons)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["work()", pytest.param("multiprocessing.get_context('fork').Process(target=work).start()", marks=forks)],
+)
+def test_the_main_file_alone_holds_every_answer_when_a_process_ends_without_close(tmp_path, ending):
+    e = br.Experiment(range(3), POLICY, tmp_path / "e")  # stays open, so SQLite itself would fold nothing in
+    e.ask_batch(5)
+    code = "import multiprocessing, sys; from bayesrank import Experiment; kept = []\ndef work():\n"
+    code += " kept.append(Experiment.open(sys.argv[1])); kept[0].tell_batch({1: 'left', 2: 'tie'})\n"
+    subprocess.run([sys.executable, "-c", code + ending, e.path], check=True)
+    assert br.Experiment.open(shutil.copy(e.path, tmp_path / "copy")).spent == 2
+
+
+def test_the_main_file_alone_holds_every_answer_once_the_experiment_is_done(tmp_path):
+    e = br.Experiment(range(3), br.Policy(br.Uniform(), br.Budget(5)), tmp_path / "e")
+    while not e.done:
+        e.tell(e.ask(), "left")
+    assert br.Experiment.open(shutil.copy(e.path, tmp_path / "copy")).spent == 5
 
 
 def test_a_writer_waits_for_another_process(tmp_path):
