@@ -150,7 +150,7 @@ def confidence():
 
 
 def savings():
-    """Comparisons under one confidence stop (0.95, tolerance 0.5), and what coin flips end as."""
+    """Comparisons under one confidence stop (0.95, tolerance 0.5)."""
     rows = []
     for items, top in ((10, None), (20, 1), (20, 5)):
         for name, scores in (
@@ -170,10 +170,13 @@ def savings():
             )
     print_table(rows)
 
+
+def coins():
+    """What coin flips end as, with confidence 0.95 and tolerance 0.5."""
     rows, policy = [], br.bayes_policy(confidence=0.95, tolerance=0.5)
-    for items in (2, 10):
+    for items, runs in ((2, 1000), (10, 300), (30, 30)):
         played, state, claims = (
-            br.simulate(policy, np.zeros(items), replications=1000, keep_wins=True),
+            br.simulate(policy, np.zeros(items), replications=runs, keep_wins=True),
             br.State(policy, items),
             [],
         )
@@ -246,7 +249,8 @@ def forecast():
 
 
 SECTIONS = {
-    each.__name__: each for each in (comparison, budget, cost, confidence, savings, robustness, forecast)
+    each.__name__: each
+    for each in (comparison, budget, cost, confidence, savings, coins, robustness, forecast)
 }
 
 if __name__ == "__main__":

@@ -124,6 +124,7 @@ def hard_cases(gap):
         ("Close pairs, 20 apart", 20 * (ten // 2) + gap * (ten % 2), None, 2000, {}),
         ("Chain", gap * thirty, 1, 1000, {}),
         ("One ahead of level items", gap * (twenty == 7), 1, 1500, {}),
+        ("One ahead, Thurstone", gap * (np.arange(150) == 7), 1, 40, {"model": "thurstone"}),
         ("Five ahead of level items", gap * (twenty % 4 == 0), 5, 500, {}),
         ("A close pair, 20 ahead", (ten >= 8) * (20 + gap * (ten % 2)), 1, 5000, {}),
     ]

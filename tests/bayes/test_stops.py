@@ -155,8 +155,13 @@ def final_standings(policy, scores, runs, **options):
 
 @pytest.mark.parametrize("options", [{"confidence": 0.95, "tolerance": 0.5}, {"cost": 1e-3}, {"budget": 500}])
 def test_coin_flips_end_as_not_told_apart(options):
-    ends = final_standings(br.bayes_policy(**options), np.zeros(5), 200)
-    assert_rare(np.array([len(end.undecided_pairs) < 10 for end in ends]), 0.05)
+    ends = final_standings(br.bayes_policy(**options), np.zeros(12), 60)
+    assert_rare(np.array([len(end.undecided_pairs) < 66 for end in ends]), 0.05)
+
+
+def test_a_level_group_is_not_split_beside_an_item_that_differs():
+    ends = final_standings(br.bayes_policy(confidence=0.95, tolerance=0.5), np.append(np.zeros(12), 3), 40)
+    assert_rare(np.array([end.undecided[:12, :12].sum() < 12 * 11 for end in ends]), 0.05)
 
 
 def test_only_the_level_pair_is_left_undecided():

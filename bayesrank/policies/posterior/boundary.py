@@ -62,6 +62,9 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
         # of its inverse. A full ranking keeps asking about every item, and measures well within the bound as
         # it is.
         chances /= max(1.0, math.log(near / error))
+        # Among many level items, each leader also owes its place to luck against the one before. This margin
+        # is from measurement: without it the error rate grows in step with the number of items.
+        chances /= max(1.0, items / 20) ** 2
     return _boundary(steps, chances, tolerance)
 
 
