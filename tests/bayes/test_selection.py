@@ -56,7 +56,7 @@ def test_a_budget_is_spent_at_least_as_well_as_by_the_plain_rule(items, budget, 
 
 @pytest.mark.parametrize(("prior", "items", "budget"), [(br.Normal(), 12, 150), (br.Support(), 4, 30)])
 def test_aiming_at_the_top_finds_it_more_often(prior, items, budget):
-    scores = prior.sample(items, 700)
+    scores = prior.sample(items, 2500)
     aimed = loss(br.ExpectedLoss(top=1), budget, scores, prior, top=1)
     assert_lower(aimed, loss(br.ExpectedLoss(), budget, scores, prior, top=1))
 
