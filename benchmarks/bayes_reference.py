@@ -122,6 +122,7 @@ def hard_cases(gap):
         ("Two level groups", gap * (ten % 2), None, 1500, {}),
         ("Two level groups", gap * (thirty % 2), None, 150, {}),
         ("Close pairs, 20 apart", 20 * (ten // 2) + gap * (ten % 2), None, 2000, {}),
+        ("One ahead, Thurstone", gap * (np.arange(100) == 7), None, 20, {"model": "thurstone"}),
         ("Chain", gap * thirty, 1, 1000, {}),
         ("One ahead of level items", gap * (twenty == 7), 1, 1500, {}),
         ("One ahead, Thurstone", gap * (np.arange(150) == 7), 1, 40, {"model": "thurstone"}),

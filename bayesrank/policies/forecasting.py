@@ -13,6 +13,7 @@ from bayesrank.errors import InputError
 from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop, ExpectedLoss
 from bayesrank.policies.policy import Policy, Stop
 from bayesrank.policies.posterior import gaussian_engine
+from bayesrank.policies.posterior.boundary import crowd_margin
 from bayesrank.policies.posterior.goal import OTHER_SELECTION
 from bayesrank.policies.rules import Budget
 from bayesrank.policies.standing import posterior_moments
@@ -193,6 +194,7 @@ def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy
     else:
         sizes, small_top = np.full(_MOST_ITEMS, items / _MOST_ITEMS), None
         rarer, cheaper = (_MOST_ITEMS / items) ** 2, _MOST_ITEMS / items
+        rarer *= crowd_margin(_MOST_ITEMS, 0) / crowd_margin(items, 0)
 
     def scaled(stop: Stop) -> Stop:
         if isinstance(stop, ConfidenceStop):

@@ -44,6 +44,15 @@ def _lines(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     return steps, shares / shares.sum()
 
 
+def crowd_margin(items: int, top: int) -> float:
+    """What the chance of error is divided by among many items. It is from measurement, not from a proof.
+
+    Selection leaves a pair alone once luck has parted it, so level items spread out into a row, and the first
+    of them can seem to beat an item that is truly ahead.
+    """
+    return max(1.0, items / 20) ** 2 if top else max(1.0, items / 30) ** 5
+
+
 def stopping_boundary(model: int, items: int, top: int, error: float, tolerance: float) -> Boundary:
     """Once every pair that counts has crossed one of these, a fault has at most the chance ``error``."""
     tolerance = min(tolerance, _WIDEST_TOLERANCE / math.sqrt(fisher_information(model, 0.0)))
@@ -59,12 +68,9 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
     if top and items > 2:
         # Selection can leave an unlucky item alone while it tries the others, so each of a pair's two errors
         # is stopped at its own worst moment. A second clock multiplies a crossing's chance by about the log
-        # of its inverse. A full ranking keeps asking about every item, and measures well within the bound as
-        # it is.
+        # of its inverse.
         chances /= max(1.0, math.log(near / error))
-        # Among many level items, each leader also owes its place to luck against the one before. This margin
-        # is from measurement: without it the error rate grows in step with the number of items.
-        chances /= max(1.0, items / 20) ** 2
+    chances /= crowd_margin(items, top)
     return _boundary(steps, chances, tolerance)
 
 
