@@ -13,14 +13,6 @@ from bayesrank.errors import BayesrankWarning
 if TYPE_CHECKING:
     from bayesrank.fitting.result import Fit
 
-_PICTURE = click.Path(dir_okay=False, writable=True, path_type=Path)
-
-
-def _picture(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
-    if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise click.BadParameter("end the name in .png, .pdf or .svg.")
-    return path
-
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
@@ -34,8 +26,8 @@ def _picture(_context: click.Context, _option: click.Parameter, path: Path | Non
 @click.option("--exact-se", is_flag=True, help="Never approximate standard errors, however many the items.")
 @click.option("--level", type=float, default=0.95, help="Coverage of the intervals for scores and ranks.")
 @click.option("--elo", is_flag=True, help="Give scores as Elo ratings around 1000.")
-@click.option("--plot", type=_PICTURE, callback=_picture, help="Save the scores with their intervals.")
-@click.option("--plot-graph", type=_PICTURE, callback=_picture, help="Save the comparison graph.")
+@options.picture("--plot", "Save the scores with their intervals.")
+@options.picture("--plot-graph", "Save the comparison graph.")
 @options.seed
 @options.output_format
 @reading_options

@@ -1,5 +1,9 @@
 """Options that several commands share, so that each idea has one name."""
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
 
 from bayesrank.arguments import MODELS
@@ -10,3 +14,21 @@ output_format = click.option(
 model = click.option("--model", type=click.Choice(MODELS, case_sensitive=False), default="btl")
 seed = click.option("--seed", type=click.IntRange(0), default=0, help="One seed gives one result.")
 workers = click.option("--workers", type=click.IntRange(1), help="Threads to use.  [default: all cores]")
+
+
+def output_file(name: str, help: str, suffixes: tuple[str, ...]) -> Callable[[Any], Any]:
+    """A file to write. Its name is checked before the work starts; the suffix keeps it off the data."""
+
+    def checked(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+        if path is not None and path.suffix.lower() not in suffixes:
+            raise click.BadParameter(f"end the name in {' or '.join(suffixes)}.")
+        if path is not None and not path.parent.is_dir():
+            raise click.BadParameter(f"there is no folder {str(path.parent)!r}. Create it first.")
+        return path
+
+    kind = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option(name, type=kind, callback=checked, help=help)
+
+
+def picture(name: str, help: str) -> Callable[[Any], Any]:
+    return output_file(name, help, (".png", ".pdf", ".svg"))

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from bayesrank.cli import options
-from bayesrank.cli.fit import _PICTURE, _picture
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
 
@@ -47,7 +46,7 @@ def _prior(kind: str | None, normal: dict[str, Any], support: dict[str, Any]) ->
 @click.option(
     "--show", type=click.Choice(_TABLES), default="items", help="Which table to print as text or CSV."
 )
-@click.option("--save", type=_PICTURE, help="Write the trace as NetCDF.")
+@options.output_file("--save", "Write the trace as NetCDF.", (".nc", ".nc4", ".netcdf", ".h5"))
 @click.option(
     "--group",
     "groups",
@@ -55,11 +54,9 @@ def _prior(kind: str | None, normal: dict[str, Any], support: dict[str, Any]) ->
     multiple=True,
     help="Add a group to the saved trace. Repeatable.",
 )
-@click.option("--plot-ranks", type=_PICTURE, callback=_picture, help="Save the rank heat map.")
-@click.option("--plot-support", type=_PICTURE, callback=_picture, help="Save three items' posterior over W.")
-@click.option(
-    "--plot-predictive", type=_PICTURE, callback=_picture, help="Save the posterior-predictive check."
-)
+@options.picture("--plot-ranks", "Save the rank heat map.")
+@options.picture("--plot-support", "Save three items' posterior over W.")
+@options.picture("--plot-predictive", "Save the posterior-predictive check.")
 @options.seed
 @options.workers
 @options.output_format
@@ -84,6 +81,8 @@ def command(
     }
     if not isinstance(prior, Support) and (show == "support" or "support" in plots):
         raise click.UsageError("The normal prior has no support to show. Add --prior support.")
+    if settings["groups"] and not save:
+        raise click.UsageError("--group adds to a saved trace. Add --save trace.nc.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BayesrankWarning)  # all are printed below, after the table
         result = posterior(file, prior, **settings, **reading)
@@ -101,6 +100,10 @@ def command(
     if output_format == "json":
         document = {
             "items": result.table,
+            "model": settings["model"],
+            "prior": repr(prior),
+            "anchor": result.anchor,
+            "scale": result.learned_scale,
             "reliable": result.reliable,
             "verdict": result.verdict,
             "warnings": result.warnings,

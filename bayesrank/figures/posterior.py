@@ -16,18 +16,18 @@ _MOST_LABELLED_CELLS = 12
 _MOST_POINTS = 4000
 
 
-def _label(name: str) -> str:
+def _label(name: str, most: int = 28) -> str:
     """A name as plain text, short enough to leave room for the plot."""
     text = printable(str(name))
-    return (text if len(text) <= 28 else f"{text[:27]}…").replace("$", r"\$")
+    return (text if len(text) <= most else f"{text[: most - 1]}…").replace("$", r"\$")
 
 
 def ranks_size(items: int) -> tuple[float, float]:
     return max(5.5, 3.2 + 0.17 * items), max(3.8, 1.0 + 0.17 * items)
 
 
-def plot_ranks(probabilities: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A heat map of item x rank."""
+def plot_ranks(probabilities: pd.DataFrame, total: int, ax: Axes | None = None) -> Axes:
+    """A heat map of item x rank, for the best of ``total`` items."""
     items, ranks = probabilities.shape
     ax = axes_or_new(ax, ranks_size(items))
     values = probabilities.to_numpy()
@@ -37,7 +37,7 @@ def plot_ranks(probabilities: pd.DataFrame, ax: Axes | None = None) -> Axes:
         range(items), [_label(name) for name in probabilities.index], fontsize=9 if items > 20 else None
     )
     ax.set_xticks(range(1, ranks + 1) if ranks <= _MOST_LABELLED_CELLS else [1, *range(5, ranks + 1, 5)])
-    ax.set_xlabel("Rank")
+    ax.set_xlabel("Rank" if items == total else f"Rank (the first {items} of {total:,} items and ranks)")
     if items <= _MOST_LABELLED_CELLS:
         for row, column in np.argwhere(values >= 0.005):
             value = values[row, column]
@@ -56,6 +56,13 @@ def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax:
     outline.set(fill=False, edgecolor="0.6")
     ax.add_patch(outline)
     drawn = np.argsort(-scores)
+    # Only the shortest names fit inside a piece. Letters stand for the others.
+    lettered = max(map(len, names)) > 2
+    short = list("ABC") if lettered else [_label(name) for name in names]
+    full = [
+        f"{key} ({_label(name, 20)})" if lettered else f"item {key}"
+        for key, name in zip(short, names, strict=True)
+    ]
     for ranking in itertools.permutations(range(3)):
         # A piece is a cone with both gaps at their least in its corner, cut off by the outline.
         corners = np.zeros((4, 3))
@@ -65,11 +72,14 @@ def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax:
         corners = corners[:, 1:] - corners[:, :1]
         ax.add_patch(Polygon(corners, facecolor="0.92", edgecolor="0.6", linewidth=0.6, clip_path=outline))
         middle = corners[2] - corners[0]
-        middle *= 0.7 * radius / np.linalg.norm(middle, np.inf if support.norm == "max" else 2)
+        middle *= 0.75 * radius / np.linalg.norm(middle, np.inf if support.norm == "max" else 2)
+        order = " > ".join(short[item] for item in ranking)
         ax.text(
             middle[0],
             middle[1],
-            f"{(drawn == ranking).all(axis=1).mean():.1%}",
+            f"{order}\n{(drawn == ranking).all(axis=1).mean():.1%}",
+            fontsize=8,
+            bbox={"facecolor": "0.92", "alpha": 0.7, "linewidth": 0, "pad": 1},
             ha="center",
             va="center",
             zorder=4,
@@ -80,13 +90,15 @@ def plot_support(scores: np.ndarray, names: Sequence[str], support: Support, ax:
     )
     limits = (-1.04 * radius, 1.04 * radius)
     ax.set(xlim=limits, ylim=limits, aspect="equal")
-    ax.set(xlabel=f"Score of {_label(names[1])}", ylabel=f"Score of {_label(names[2])}")
-    ax.set_title(f"Probability of each ranking, with {_label(names[0])} at zero", fontsize=10)
+    ax.set(xlabel=f"Score of {full[1]}", ylabel=f"Score of {full[2]}")
+    ax.set_title(f"Each ranking's probability, with {full[0]} at zero", fontsize=10)
     return ax
 
 
-def plot_predictive(observed: np.ndarray, replicated: np.ndarray, ax: Axes | None = None) -> Axes:
-    """Each pair's share of wins against draws x pairs of predicted shares. The favourite is put first."""
+def plot_predictive(
+    observed: np.ndarray, replicated: np.ndarray, names: np.ndarray, ax: Axes | None = None
+) -> Axes:
+    """Each pair's share of wins against draws x pairs of predicted shares. ``names`` is pair x 2."""
     ax = axes_or_new(ax)
     turned = replicated.mean(axis=0) < 0.5
     observed, replicated = (
@@ -113,6 +125,11 @@ def plot_predictive(observed: np.ndarray, replicated: np.ndarray, ax: Axes | Non
     ax.set(
         xlabel="Pairs, from the closest to the most uneven", ylabel="The favourite's share of wins", xticks=[]
     )
+    if len(order) <= _MOST_LABELLED_CELLS:
+        pairs = np.where(turned[:, None], names[:, ::-1], names)[order]
+        labels = [f"{_label(one, 14)} over {_label(other, 14)}" for one, other in pairs]
+        ax.set_xticks(places, labels, fontsize=8, rotation=30, ha="right", rotation_mode="anchor")
+        ax.set_xlim(0.5, len(order) + 0.5)
     ax.legend(frameon=False, fontsize=8, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
 

@@ -54,6 +54,8 @@ def fit(
             f"prior must be a bayesrank.Normal, not {prior!r}. To keep scores in a box use bound; "
             "for a Support use bayesrank.mle or bayesrank.posterior."
         )
+    if prior is not None and prior.learned:
+        raise InputError("fit needs a prior with a fixed scale. To learn the scale use bayesrank.posterior.")
     if prior is not None and bound is not None:
         raise InputError("prior and bound are two different estimates. Give one.")
     for name, flag in (("order_effect", order_effect), ("require_mle", require_mle), ("exact_se", exact_se)):

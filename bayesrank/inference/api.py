@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayesrank.arguments import model_code, one_of, whole_number
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.reading import read_comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.inference.result import Posterior
 from bayesrank.inference.sampling import SAMPLERS, require_within_limits, sample
+from bayesrank.inference.sources import read
 from bayesrank.inference.target import Counts, Target
 from bayesrank.inference.trace import GROUPS, require_groups_fit
 from bayesrank.parallel import worker_count
@@ -37,13 +37,13 @@ def posterior(
     workers: int | None = None,
     **reading: Any,
 ) -> Posterior:
-    """Sample the scores given anything that ``fit`` reads, such as the win matrix of a simulated run.
+    """Sample the scores given anything that ``fit`` reads, or one simulated run. No wins give the prior.
 
     ``prior`` defaults to ``Normal()``. On a ``Support``, ``anchor`` names the item whose score is zero (by
-    default the first). ``draws`` is for each chain: by default 4,000 up to 5 items, 2,000 up to 12, and
-    1,000 above. ``groups`` adds any of "prior", "posterior_predictive" and "log_likelihood" to the trace.
-    ``sampler="pymc"`` runs ``pm.sample`` on the model, which is slower. Other options go to
-    ``read_comparisons``.
+    default the first, which is item 0 if they are numbered from zero). ``draws`` is for each chain: by
+    default 4,000 up to 5 items, 2,000 up to 12, and 1,000 above. ``groups`` adds any of "prior",
+    "posterior_predictive" and "log_likelihood" to the trace. ``sampler="pymc"`` runs ``pm.sample`` on the
+    model, which is slower. Other options go to ``read_comparisons``.
 
     A sampler whose draws fail their diagnostics gives way to a more thorough one. If none passes, the result
     says so and a warning is issued.
@@ -54,7 +54,7 @@ def posterior(
     groups = tuple(one_of("A group", group, GROUPS) for group in listed)
     one_of("sampler", sampler, SAMPLERS)
     workers = worker_count(workers)
-    comparisons = read_comparisons(data, **reading)
+    comparisons = read(data, reading)
     names, items = pd.Index(comparisons.items, name="item"), len(comparisons.items)
     require_within_limits(prior, items)
     if comparisons.weight.sum() > _MOST_COMPARISONS:
@@ -71,7 +71,11 @@ def posterior(
     result = Posterior(
         names, comparisons, target, sample(target, chains, draws, seed, workers, sampler), groups, seed
     )
-    for sentence in [*comparisons.notes(), *([] if result.reliable else [result.verdict])]:
+    for sentence in [
+        *comparisons.notes(),
+        *result.left_to_prior(),
+        *([] if result.reliable else [result.verdict]),
+    ]:
         warnings.warn(sentence, BayesrankWarning, stacklevel=2)
     return result
 

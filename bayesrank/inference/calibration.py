@@ -42,7 +42,11 @@ class Calibration(Result):
         if self.passed:
             return f"The posterior is calibrated in {len(self.ranks):,} simulated data sets."
         failed = listing(self.table.index[~self.table["passed"]])
-        return f"The posterior is not calibrated: the true {failed} do not rank uniformly among its draws."
+        return f"The posterior is not calibrated: the truth does not rank uniformly in {failed}."
+
+    def notes(self) -> list[str]:
+        chance = f"A correct posterior fails once in {1 / _LEVEL:,.0f} calls. Confirm with another seed."
+        return [] if self.passed else [chance]
 
     def plot_ranks(self, ax: "Axes | None" = None) -> "Axes":
         """How far each quantity's distribution of ranks is from uniform, within a 95% band."""

@@ -17,6 +17,7 @@ from scipy.special import expit, ndtr
 
 from bayesrank.arguments import BTL
 from bayesrank.inference import on_support
+from bayesrank.inference.libraries import interruptible
 from bayesrank.inference.moves import run_chain
 from bayesrank.inference.target import Draws, Target
 from bayesrank.priors import Normal, Support
@@ -116,11 +117,21 @@ class RankingStep(BlockedStep):
         self.land = on_support.landscape(self.target)
         # A call is a few operations on short arrays, which plain NumPy does without a wait for a compiler.
         self.logp = model.compile_logp(mode="FAST_COMPILE")
+        self.known: dict[bytes, float] = {}
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:
         ours = isinstance(getattr(var.tag, "target", None), Target)
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
+
+    def _densities(self, *points: dict[str, np.ndarray]) -> list[float]:
+        """A step mostly starts from one of the last step's two points, so their densities are kept."""
+        keys = [b"".join(np.asarray(value).tobytes() for value in point.values()) for point in points]
+        self.known = {
+            key: self.known[key] if key in self.known else self.logp(point)
+            for key, point in zip(keys, points, strict=True)
+        }
+        return [self.known[key] for key in keys]
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         name, items = self.vars[0].name, self.target.items
@@ -135,7 +146,8 @@ class RankingStep(BlockedStep):
         )
         proposal = point | {name: new[0, 1:]}
         expected = heat * (self.target.log_likelihood(new[0]) - self.target.log_likelihood(now))
-        accepted = -self.rng.exponential() < self.logp(proposal) - self.logp(point) - expected
+        before, after = self._densities(point, proposal)
+        accepted = -self.rng.exponential() < after - before - expected
         return proposal if accepted else point, [{"accepted": accepted}]
 
 
@@ -161,7 +173,7 @@ def pymc_draws(target: Target, chains: int, draws: int, seed: int, starts: np.nd
     """``pm.sample`` on the model. ``starts`` has a row of scores for each chain on a Support."""
     anchored = isinstance(target.prior, Support)
     settings = {"mode": "FAST_COMPILE"} if anchored else {}
-    with _quietly(), pytensor.config.change_flags(**settings):
+    with interruptible(), _quietly(), pytensor.config.change_flags(**settings):
         trace = pm.sample(
             draws,
             tune=50 if anchored else 1000,

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from bayesrank.inference.strain import SupportCheck, check_support
 from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
 from bayesrank.priors import MOST_RADIUS, Prior, Support
-from bayesrank.results import Result, counted
+from bayesrank.results import Result, counted, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,6 +47,19 @@ class Posterior(Result):
     @property
     def prior(self) -> Prior:
         return self._target.prior
+
+    @property
+    def anchor(self) -> str | None:
+        """The item whose score is zero on a Support."""
+        return self.comparisons.items[0] if isinstance(self.prior, Support) else None
+
+    @property
+    def learned_scale(self) -> dict[str, float] | None:
+        """The ``mean`` of a learned scale, and its 95% interval from ``low`` to ``high``."""
+        if (scale := self._sample.draws.scale) is None:
+            return None
+        low, high = np.quantile(scale, [0.025, 0.975]).tolist()
+        return {"mean": float(scale.mean()), "low": low, "high": high}
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -151,12 +165,18 @@ class Posterior(Result):
         return self.prior if small else Support(self.prior.radius, 0, self.prior.norm)
 
     @cached_property
+    def _fit(self) -> Fit:
+        return Fit.of(self.comparisons, Options(self._model_name))
+
+    @cached_property
     def _mle_ranking(self) -> np.ndarray:
+        if not len(self.comparisons):
+            return self._consensus.ranking  # every ranking is as likely
         if isinstance(self.prior, Support) and self._likelihood_support is not None:
             wins = self.comparisons.win_matrix()
             theta = sequential.mle(wins, self._likelihood_support, self._model_name, seed=self._seed).theta
         else:
-            theta = Fit.of(self.comparisons, Options(self._model_name)).table["score"][self._names].to_numpy()
+            theta = self._fit.table["score"][self._names].to_numpy()
         return np.argsort(-theta, kind="stable")
 
     @cached_property
@@ -208,9 +228,8 @@ class Posterior(Result):
             "log_odds": np.log(right / np.where(wrong > 0, wrong, np.nan)),
         }
         if support:
-            columns["glr"] = sequential.glr(self.comparisons.win_matrix(), support, self._model_name)[
-                upper, lower
-            ]
+            glr = sequential.glr(self.comparisons.win_matrix(), support, self._model_name)
+            columns["glr"] = glr[upper, lower].round(9) + 0.0  # a level pair shows 0, not rounding noise
         return pd.DataFrame(columns)
 
     @cached_property
@@ -224,17 +243,50 @@ class Posterior(Result):
 
     def headline(self) -> str:
         chains, draws = self._scores.shape[:2]
-        anchor = f" with {self._names[0]!r} at zero" if isinstance(self.prior, Support) else ""
+        anchor = "" if self.anchor is None else f" with {self.anchor!r} at zero"
         return (
             f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) "
             f"under {self.prior}{anchor}: "
             f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}."
         )
 
+    def left_to_prior(self) -> list[str]:
+        """Sentences on what the data leave open, so that the prior alone decides it."""
+        if not len(self.comparisons):
+            return ["There are no comparisons, so this is the prior."]
+        if self._fit.mle_exists:
+            return []
+        found, said = self._fit.existence, []
+        if len(found.groups) > 1:
+            groups = "; ".join(listing(group, 4) for group in found.groups[:4]) + "; ..." * (
+                len(found.groups) > 4
+            )
+            said.append(
+                f"The items form {len(found.groups):,} groups that never met ({groups}). Any "
+                f"order between groups comes from the prior, not from the data. To join two, compare "
+                f"{listing(found.joins[0])}."
+            )
+        # On a Support the MLE always exists, and support_check says if the radius holds an item back.
+        faults = ((found.unbeaten, "never lost to the rest"), (found.winless, "never beat the rest"))
+        blame = "; ".join(f"{listing([*chain(*sets)])} {fault}" for sets, fault in faults if sets)
+        if blame and self.anchor is None:
+            said.append(
+                f"No MLE exists: {blame}. The size of those leads comes from the prior, and a weak prior "
+                "stands behind the MLE's ranking."
+            )
+        return said
+
     @property
     def warnings(self) -> list[str]:
+        """Every caveat: on the draws, the support, the reading, and data that the model does not suit."""
         strain = self.support_check.notes() if isinstance(self.prior, Support) else []
-        return [*([] if self.reliable else [self.verdict]), *strain, *self.comparisons.notes()]
+        misfits = []
+        if len(self.comparisons):
+            # The findings leave out advice on an order effect, which this model does not have.
+            checks = self._fit.checks
+            misfits = [*checks.findings.values(), *checks.warnings[len(checks.findings) :]]
+        doubt = [] if self.reliable else [self.verdict]
+        return [*doubt, *strain, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
 
     def remarks(self) -> list[str]:
         """The notes that are not warnings."""
@@ -244,9 +296,10 @@ class Posterior(Result):
             f"Expected Kendall distance: {least:.4g} ± {least_error:.2g} for {found}, "
             f"{mle:.4g} ± {mle_error:.2g} for the MLE's."
         ]
-        if (scale := self._sample.draws.scale) is not None:
-            low, high = np.quantile(scale, [0.025, 0.975])
-            remarks.append(f"The learned scale is {scale.mean():.3g} (95% between {low:.3g} and {high:.3g}).")
+        if scale := self.learned_scale:
+            remarks.append(
+                "The learned scale is {mean:.3g} (95% between {low:.3g} and {high:.3g}).".format(**scale)
+            )
         return [*remarks, *([self.verdict] if self.reliable else [])]
 
     def notes(self) -> list[str]:
@@ -257,7 +310,7 @@ class Posterior(Result):
         from bayesrank.figures.posterior import plot_ranks
 
         shown = self.ranking[: whole_number("top", top, 1)]
-        return plot_ranks(self.rank_probabilities.loc[shown].iloc[:, : len(shown)], ax)
+        return plot_ranks(self.rank_probabilities.loc[shown].iloc[:, : len(shown)], len(self.items), ax)
 
     def plot_support(self, ax: "Axes | None" = None) -> "Axes":
         """The posterior of three items, drawn over their support."""
@@ -271,6 +324,8 @@ class Posterior(Result):
         """The share of wins in the ``most`` busiest pairs, against what the posterior predicts."""
         from bayesrank.figures.posterior import plot_predictive
 
+        if not len(self.comparisons):
+            raise InputError("Without comparisons there is nothing to predict. Use the rank heat map.")
         counts, flat = self._target.counts, self._scores.reshape(-1, len(self.items))
         busiest = np.argsort(-counts.trials, kind="stable")[: whole_number("most", most, 1)]
         counts = counts.of_pairs(busiest)
@@ -278,4 +333,7 @@ class Posterior(Result):
         fresh = replicate(
             Target(len(self.items), counts, self.prior), some, np.random.default_rng(self._seed)
         )
-        return plot_predictive(counts.wins / counts.trials, fresh / np.maximum(np.rint(counts.trials), 1), ax)
+        names = self._names.to_numpy()[np.column_stack([counts.first, counts.second])]
+        return plot_predictive(
+            counts.wins / counts.trials, fresh / np.maximum(np.rint(counts.trials), 1), names, ax
+        )

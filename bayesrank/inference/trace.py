@@ -22,6 +22,8 @@ _SAMPLES = ("chain", "draw")
 
 
 def require_groups_fit(groups: Collection[str], pairs: int, draws: int) -> None:
+    if not pairs and "log_likelihood" in groups:
+        raise InputError("Without comparisons there is no log-likelihood. Leave that group out.")
     if {"prior", "posterior_predictive"} & set(groups) and pairs * draws > 5 * _MOST_CELLS:
         raise InputError(
             f"Predictions of {pairs:,} pairs at {draws:,} draws would not fit in memory. "

@@ -19,7 +19,7 @@ from bayesrank.core.jit import lean_kernel
 from bayesrank.core.links import pair_loss
 from bayesrank.inference import on_support
 from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
-from bayesrank.inference.libraries import load
+from bayesrank.inference.libraries import interruptible, load
 from bayesrank.inference.target import Counts, Draws, Target
 from bayesrank.parallel import worker_count
 from bayesrank.priors import Normal
@@ -188,18 +188,19 @@ def quick_draws(
         ["point"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
     )
-    trace = nutpie.sample(
-        compiled,
-        draws=draws * thin,
-        tune=warm_up,
-        chains=chains,
-        cores=worker_count(workers) if len(target.counts.wins) >= _PAIRS_WORTH_THREADS else 1,
-        seed=seed,
-        target_accept=acceptance,
-        maxdepth=depth,
-        save_warmup=False,
-        progress_bar=False,
-    )
+    with interruptible():
+        trace = nutpie.sample(
+            compiled,
+            draws=draws * thin,
+            tune=warm_up,
+            chains=chains,
+            cores=worker_count(workers) if len(target.counts.wins) >= _PAIRS_WORTH_THREADS else 1,
+            seed=seed,
+            target_accept=acceptance,
+            maxdepth=depth,
+            save_warmup=False,
+            progress_bar=False,
+        )
     scores, scale = to_scores(frame, trace["posterior"]["point"].to_numpy()[:, ::thin])
     statistics = {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS}
     diverging = statistics["diverging"].reshape(chains, draws, thin).any(axis=-1)

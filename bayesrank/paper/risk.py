@@ -30,7 +30,7 @@ def bayes_risk(settings: Settings) -> str:
             "Claim": table["quantity"],
             "Estimate": [with_error(row.estimate, row.error) for row in table.itertuples()],
             "Range": [
-                f"{row.low:.3g}" + (f" to {row.high:.3g}" * (row.high > row.low))
+                f"{row.low:.3g}" + f" to {row.high:.3g}".replace("to inf", "or more") * (row.high > row.low)
                 for row in table.itertuples()
             ],
             "Verdict": table["verdict"],

@@ -114,12 +114,65 @@ def test_the_support_check_names_what_the_data_strain_against(wins, suspects):
     posterior = br.posterior(wins if wins is WINS else np.array(wins), W, draws=1000)
     table = posterior.support_check.table
     assert list(table.index[table["suspect"]]) == suspects
-    assert len(posterior.warnings) == bool(suspects)
+    assert len(posterior.support_check.notes()) == bool(suspects)
+    assert set(posterior.support_check.notes()) <= set(posterior.warnings)
 
 
 def test_a_simulated_run_is_input():
     runs = br.simulate(br.paper_policy(W, cost=1e-3), W, items=3, replications=1, keep_wins=True)
-    assert br.posterior(runs.wins[0], W, draws=500).ranking == [str(item) for item in runs.ranking[0]]
+    assert br.posterior(runs, W, draws=500).ranking == [str(item) for item in runs.ranking[0]]
+    with pytest.raises(br.InputError, match=r"runs.wins\[r\]"):
+        br.posterior(br.simulate(br.paper_policy(W, cost=0.3), W, items=3, replications=2, keep_wins=True), W)
+
+
+def test_items_numbered_from_zero_mean_what_they_do_in_a_win_matrix():
+    rows = br.posterior([(2, 1), (1, 0), (0, 2), (2, 0)], W, draws=500)
+    matrix = br.posterior(np.array([[0, 0, 1], [1, 0, 0], [1, 1, 0]]), W, draws=500)
+    assert rows.anchor == "0"
+    pd.testing.assert_frame_equal(rows.pair_probabilities, matrix.pair_probabilities)
+
+
+@pytest.mark.parametrize("prior", [W, br.Normal(), br.Normal(learned=True)])
+def test_a_matrix_without_wins_gives_the_prior(prior):
+    with pytest.warns(br.BayesrankWarning, match="this is the prior"):
+        posterior = br.posterior(0 * WINS, prior, draws=1000, groups="prior")
+    assert posterior.reliable
+    assert list(posterior.items) == NAMES
+    assert posterior.warnings == ["There are no comparisons, so this is the prior."]
+    theta = prior.sample(3, 100_000)
+    mean, error = orders.batch_mean(posterior.draws.diff(axis=1).abs().to_numpy()[:, 1:].reshape(4, -1, 2))
+    assert (np.abs(mean - np.abs(np.diff(theta)).mean(axis=0)) < 4 * error).all()
+    assert (posterior.pairs["glr"] == 0).all()
+    assert "Expected Kendall" in repr(posterior)
+    assert posterior.trace["prior"]["score"].shape[:2] == (4, 1000)
+
+
+@pytest.mark.parametrize(
+    ("rows", "prior", "sentence"),
+    [
+        (["ab", "ba", "cd", "dc"], br.Normal(), "2 groups that never met"),
+        (["ab", "ba", "cd", "dc"], W, "To join two, compare '[ab]' and '[cd]'"),
+        (["ab", "ab", "bc", "cb"], br.Normal(), "'a' never lost to the rest. The size of those leads"),
+    ],
+)
+def test_what_only_the_prior_decides_is_named(rows, prior, sentence):
+    with pytest.warns(br.BayesrankWarning, match=sentence) as caught:
+        posterior = br.posterior([tuple(row) for row in rows], prior, draws=500)
+    assert str(caught[0].message) in posterior.warnings
+
+
+def test_trusted_draws_of_a_model_that_does_not_fit_say_so():
+    cycle = br.posterior(np.roll(30 * np.eye(3), 1, axis=1), draws=500)
+    assert cycle.reliable
+    assert "One scale does not fit" in repr(cycle)
+
+
+def test_a_learned_scale_is_refused_where_it_would_be_ignored():
+    learned = br.Normal(learned=True)
+    with pytest.raises(br.InputError, match="fixed scale"):
+        br.fit(WINS, prior=learned)
+    with pytest.raises(br.InputError, match="fixed scale"):
+        br.simulate(br.bayes_policy(learned, budget=5), learned, items=3, replications=1)
 
 
 def test_a_refit_of_another_size_compiles_nothing():
@@ -133,7 +186,11 @@ def test_plots_draw_the_results_and_take_names_as_text(result):
     for ax in (ranks, support, predictive):
         ax.figure.canvas.draw()
     np.testing.assert_allclose(ranks.images[0].get_array(), result.rank_probabilities)
-    assert sum(float(text.get_text()[:-1]) for text in support.texts) == pytest.approx(100, abs=0.3)
+    pieces = dict(text.get_text().split("\n") for text in support.texts)
+    assert sum(float(share[:-1]) for share in pieces.values()) == pytest.approx(100, abs=0.3)
+    assert pieces["B > C > A"] == f"{result.likeliest_rankings(1)['probability'][0]:.1%}"
+    assert support.get_xlabel() == "Score of B (=a)"
+    assert predictive.get_xticklabels()[-1].get_text() == "=a over c/é"
     assert sorted(predictive.lines[0].get_ydata()) == pytest.approx([7 / 12, 8 / 12, 9.5 / 12])
 
 
@@ -174,4 +231,10 @@ def test_the_command_prints_saves_and_plots(tmp_path):
         "\na > b > c,"
         in CliRunner().invoke(main, [*arguments, "--show", "rankings", "--format", "csv"]).stdout
     )
-    assert CliRunner().invoke(main, [*arguments, "--scale", "2"]).exit_code == 2
+    for refused in (
+        ["--scale", "2"],
+        ["--save", str(file)],
+        ["--plot-ranks", str(tmp_path / "missing" / "ranks.png")],
+        ["--group", "prior"],
+    ):
+        assert CliRunner().invoke(main, [*arguments, *refused]).exit_code == 2

@@ -1,3 +1,6 @@
+import itertools
+import os
+import signal
 import subprocess
 import sys
 
@@ -8,7 +11,7 @@ import pytest
 
 import bayesrank as br
 from bayesrank.inference import under_normal
-from bayesrank.inference.model import build_model, pymc_draws
+from bayesrank.inference.model import RankingStep, build_model, pymc_draws
 from bayesrank.inference.orders import batch_mean, share_above
 from bayesrank.inference.target import Target
 from bayesrank.risk.exact import pair_probabilities
@@ -84,6 +87,37 @@ def test_asking_for_pymc_uses_it():
     assert "PyMC" in br.posterior(WINS, br.Support(), sampler="pymc", draws=600).diagnostics.sampler
 
 
-def test_the_heavy_libraries_wait_for_first_use():
-    code = "import sys, bayesrank as b; b.posterior, b.check_risk; print({'pymc', 'arviz'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+@pytest.mark.parametrize(
+    ("owner", "name", "options"),
+    [(under_normal, "_log_density", {}), (RankingStep, "step", {"prior": br.Support(), "sampler": "pymc"})],
+    ids=["nutpie", "pymc"],
+)
+def test_ctrl_c_stops_a_sampler_that_would_swallow_it(owner, name, options, monkeypatch):
+    original, calls = getattr(owner, name), itertools.count()
+
+    def interrupting(*arguments):
+        if next(calls) == 200:
+            signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, interrupting)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            br.posterior(WINS, draws=20_000, **options)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_the_heavy_libraries_wait_for_first_use_and_need_no_home_folder(tmp_path):
+    (tmp_path / "file").touch()
+    code = (
+        "import sys, bayesrank as b; b.posterior, b.check_risk; print({'pymc', 'arviz'} & {*sys.modules}); "
+        "from bayesrank.inference.libraries import load; load('pymc')"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "XDG_CACHE_HOME"}
+    environment["HOME"] = str(tmp_path / "file" / "home")
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).strip() == "set()"
+    )

@@ -10,6 +10,7 @@ from bayesrank.inference.target import Draws, Target
 from bayesrank.risk.exact import pair_probabilities
 
 BOX, BALL = br.Support(), br.Support(norm="euclidean")
+pytestmark = pytest.mark.filterwarnings("ignore:No MLE exists", "ignore:The items form")
 
 
 def wins_of(theta, trials, model="btl", seed=0):
@@ -135,7 +136,7 @@ def test_draws_that_no_sampler_can_mend_come_with_a_warning():
 
 def test_relabelling_changes_nothing_under_normal():
     wins, order = wins_of([0, 0.3, 1, -0.4, 0.2], 4), [3, 0, 4, 2, 1]
-    one, other = br.posterior(wins), br.posterior(wins[np.ix_(order, order)], seed=1)
+    one, other = br.posterior(wins, draws=2000), br.posterior(wins[np.ix_(order, order)], seed=1, draws=2000)
     difference = one.pair_probabilities.iloc[order, order].to_numpy() - other.pair_probabilities.to_numpy()
     assert (
         np.abs(difference) <= 4 * np.hypot(one.pair_errors.iloc[order, order], other.pair_errors.to_numpy())

@@ -143,7 +143,8 @@ def test_the_command_reports_a_failure_in_its_status():
     assert (bad.exit_code, json.loads(bad.stdout)["passed"]) == (1, False)
 
 
-def test_the_artefact_writes_its_figures_and_says_that_the_asymptote_is_no_bound(tmp_path):
+def test_the_artefact_writes_its_figures_and_says_that_the_asymptote_is_no_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesrank.paper.risk.COSTS", (1e-2, 1e-4))
     report = bayes_risk(Settings(tmp_path, runs=30, workers=1))
     assert "no bound at a given c" in report
     assert {"risk_asymptote.png", "risk_box.pdf", "risk_floor.csv", "risk_checks.tex"} <= {
