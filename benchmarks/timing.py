@@ -28,4 +28,4 @@ def duration(seconds):
 
 def print_table(rows):
     """Print a list of dicts as a Markdown table."""
-    print(markdown(pd.DataFrame(rows).fillna("")), flush=True)
+    print(markdown(pd.DataFrame(rows).fillna("")).replace("\\`", "`"), flush=True)
