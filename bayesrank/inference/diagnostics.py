@@ -58,7 +58,7 @@ class Diagnostics:
         return (
             f"The draws can be trusted: R-hat is at most {self.rhat:.3f}, the effective sample size at least "
             f"{self.ess:,.0f}, none diverged, and no pair probability has an error above "
-            f"{self.pair_error:.3f}."
+            f"{max(self.pair_error, 0.001):.3f}."
         )
 
 

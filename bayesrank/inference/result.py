@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from bayesrank.arguments import MODELS, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.errors import InputError
 from bayesrank.fitting.result import Fit, Options
-from bayesrank.inference import orders
+from bayesrank.inference import caveats, orders
 from bayesrank.inference.diagnostics import Diagnostics, Sample
 from bayesrank.inference.libraries import load
 from bayesrank.inference.strain import SupportCheck, check_support
 from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
 from bayesrank.priors import MOST_RADIUS, Prior, Support
-from bayesrank.results import Result, counted, listing
+from bayesrank.results import Result, counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -254,37 +253,13 @@ class Posterior(Result):
         """Sentences on what the data leave open, so that the prior alone decides it."""
         if not len(self.comparisons):
             return ["There are no comparisons, so this is the prior."]
-        if self._fit.mle_exists:
-            return []
-        found, said = self._fit.existence, []
-        if len(found.groups) > 1:
-            groups = "; ".join(listing(group, 4) for group in found.groups[:4]) + "; ..." * (
-                len(found.groups) > 4
-            )
-            said.append(
-                f"The items form {len(found.groups):,} groups that never met ({groups}). Any "
-                f"order between groups comes from the prior, not from the data. To join two, compare "
-                f"{listing(found.joins[0])}."
-            )
-        # On a Support the MLE always exists, and support_check says if the radius holds an item back.
-        faults = ((found.unbeaten, "never lost to the rest"), (found.winless, "never beat the rest"))
-        blame = "; ".join(f"{listing([*chain(*sets)])} {fault}" for sets, fault in faults if sets)
-        if blame and self.anchor is None:
-            said.append(
-                f"No MLE exists: {blame}. The size of those leads comes from the prior, and a weak prior "
-                "stands behind the MLE's ranking."
-            )
-        return said
+        return caveats.left_to_prior(self._fit, on_support=self.anchor is not None)
 
     @property
     def warnings(self) -> list[str]:
         """Every caveat: on the draws, the support, the reading, and data that the model does not suit."""
         strain = self.support_check.notes() if isinstance(self.prior, Support) else []
-        misfits = []
-        if len(self.comparisons):
-            # The findings leave out advice on an order effect, which this model does not have.
-            checks = self._fit.checks
-            misfits = [*checks.findings.values(), *checks.warnings[len(checks.findings) :]]
+        misfits = caveats.misfits(self._fit) if len(self.comparisons) else []
         doubt = [] if self.reliable else [self.verdict]
         return [*doubt, *strain, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
 
