@@ -1,7 +1,7 @@
 """Every public function and command as a job at three sizes, with a baseline to hold it against.
 
-A job is a function of a size that prepares its input and returns two calls: ours and the baseline's. The inputs
-come from a seed that no tuning used.
+A job is a function of a size that prepares its input and returns two calls: ours and the baseline's. The
+inputs come from a seed that no tuning used.
 """
 
 import functools

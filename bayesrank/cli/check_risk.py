@@ -1,18 +1,17 @@
 """``bayesrank check-risk``."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from bayesrank.arguments import MODELS
 from bayesrank.cli import options
+from bayesrank.cli.prior import support_options, take_prior
 
 
 @click.command("check-risk")
 @click.option("--items", type=int, default=3)
-@click.option("--radius", type=float, default=3.0, help="Of the support.")
-@click.option("--gap", type=float, default=0.1, help="The least distance between two scores.")
-@click.option("--norm", type=click.Choice(["max", "euclidean"]), default="max")
+@support_options
 @options.model
 @click.option(
     "--check",
@@ -36,9 +35,6 @@ from bayesrank.cli import options
 @options.workers
 @options.output_format
 def command(
-    radius: float,
-    gap: float,
-    norm: str,
     true_radius: float | None,
     true_model: str | None,
     output_format: str,
@@ -53,9 +49,10 @@ def command(
     from bayesrank.risk.api import check_risk
     from bayesrank.studies.judges import Judges
 
+    support = cast(Support, take_prior(settings, "support"))
     result = check_risk(
-        Support(radius, gap, norm),
-        truth=None if true_radius is None else Support(true_radius, gap, norm),
+        support,
+        truth=None if true_radius is None else Support(true_radius, support.gap, support.norm),
         judges=Judges(true_model or settings["model"]),
         progress=True,
         **{name: value for name, value in settings.items() if value not in (None, ())},

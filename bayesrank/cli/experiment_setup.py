@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesrank.cli import options
+from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.results import counted, listing, printable
 
 if TYPE_CHECKING:
@@ -35,23 +36,18 @@ def _policy(name: str, **settings: Any) -> "Policy":
     from bayesrank.policies.bayes import bayes_policy
     from bayesrank.policies.policy import paper_policy
     from bayesrank.policies.rules import RoundRobin, Uniform
-    from bayesrank.priors import Normal, Support
+    from bayesrank.priors import Support
 
+    prior = take_prior(settings, "support" if name == "paper" else None)
     given = {key: value for key, value in settings.items() if value is not None}
     if not given.keys() & {"budget", "cost", "confidence"}:
         raise click.UsageError("Say when to stop: give --budget, --cost, or --confidence with --tolerance.")
-    support = {key: given.pop(key) for key in ("radius", "gap", "norm") if key in given}
-    foreign = {"confidence", "tolerance", "top", "scale"} if name == "paper" else {"rule", "explore"}
+    foreign = {"confidence", "tolerance", "top"} if name == "paper" else {"rule", "explore"}
     if unused := sorted(given.keys() & foreign):
         raise click.UsageError(f"--policy {name} has no --{unused[0]}. Leave it out, or change the policy.")
-    if name == "paper":
-        return paper_policy(Support(**support), **given)
-    if support and "scale" in given:
-        raise click.UsageError(
-            "--scale goes with the normal prior; --radius, --gap and --norm with a support."
-        )
-    normal = Normal(given.pop("scale")) if "scale" in given else None
-    policy = bayes_policy(Support(**support) if support else normal, **given)
+    if name == "paper" and isinstance(prior, Support):
+        return paper_policy(prior, **given)
+    policy = bayes_policy(prior, **given)
     selection = {"bayes": policy.selection, "uniform": Uniform(), "round-robin": RoundRobin()}[name]
     return dataclasses.replace(policy, selection=selection)
 
@@ -70,10 +66,8 @@ def _policy(name: str, **settings: Any) -> "Policy":
 @click.option("--confidence", type=float, help="Stop when the order is right with this chance.")
 @click.option("--tolerance", type=float, help="A difference of scores too small to matter.")
 @click.option("--top", type=int, help="Only find the best so many.")
-@click.option("--scale", "--prior-scale", type=float, help="Of the normal prior.  [default: 1.5]")
-@click.option("--radius", type=float, help="Of a support, the prior of the paper's policy.  [default: 3]")
-@click.option("--gap", type=float, help="The support's least distance between two scores.  [default: 0.1]")
-@click.option("--norm", type=click.Choice(["max", "euclidean"]), help="Of the support.  [default: max]")
+@scale_option
+@support_options
 @click.option("--rule", type=click.Choice(["T1", "T2"]), help="The paper's stop.  [default: T2]")
 @click.option("--explore", type=float, help="The paper's chance of asking a random pair.")
 @options.model

@@ -7,25 +7,11 @@ from typing import Any
 import click
 
 from bayesrank.cli import options
+from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
 
 _TABLES = ("items", "pairs", "ranks", "rankings", "support")
-
-
-def _prior(kind: str | None, normal: dict[str, Any], support: dict[str, Any]) -> Any:
-    """An option of a support is enough to ask for one."""
-    from bayesrank.priors import Normal, Support
-
-    normal, support = (
-        {key: value for key, value in each.items() if value is not None} for each in (normal, support)
-    )
-    kind = kind or ("support" if support else "normal")
-    if normal if kind == "support" else support:
-        raise click.UsageError(
-            "--scale and --learn-scale go with the normal prior; --radius, --gap and --norm with a support."
-        )
-    return Support(**support) if kind == "support" else Normal(**normal)
 
 
 @click.command()
@@ -34,11 +20,9 @@ def _prior(kind: str | None, normal: dict[str, Any], support: dict[str, Any]) ->
 @click.option(
     "--prior", type=click.Choice(["normal", "support"], case_sensitive=False), help="[default: normal]"
 )
-@click.option("--scale", type=float, help="Of the normal prior.  [default: 1.5]")
-@click.option("--learn-scale", is_flag=True, help="Learn that scale from the data.")
-@click.option("--radius", type=float, help="Of the support.  [default: 3]")
-@click.option("--gap", type=float, help="The support's least distance between two scores.  [default: 0.1]")
-@click.option("--norm", type=click.Choice(["max", "euclidean"]), help="Of the support.  [default: max]")
+@scale_option
+@click.option("--learn-scale", "learned", is_flag=True, default=None, help="Learn that scale from the data.")
+@support_options
 @click.option("--anchor", metavar="ITEM", help="The item at zero on a support.  [default: the first]")
 @click.option("--draws", type=int, help="For each chain.  [default: 1,000 to 4,000]")
 @click.option("--chains", type=int, default=4)
@@ -72,10 +56,7 @@ def command(
     from bayesrank.priors import Support
     from bayesrank.results import printable, render
 
-    normal = {"scale": settings.pop("scale"), "learned": settings.pop("learn_scale") or None}
-    prior = _prior(
-        settings.pop("prior"), normal, {name: settings.pop(name) for name in ("radius", "gap", "norm")}
-    )
+    prior = take_prior(settings, settings.pop("prior"))
     plots = {
         name: path for name in ("ranks", "support", "predictive") if (path := settings.pop(f"plot_{name}"))
     }

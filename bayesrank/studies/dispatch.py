@@ -105,7 +105,7 @@ def play_spans(
                 loaded.add(position)
             chosen = executor or (python_pool if block.cell.policy.own_rules else pool)
             call = (play_block, block, halt) if in_process else (_play_pickled, _pickled(block))
-            running[chosen.submit(*call)] = position  # type: ignore[arg-type]
+            running[chosen.submit(*call)] = position
 
         try:
             while cutter.spans or running:

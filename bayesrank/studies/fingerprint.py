@@ -133,7 +133,7 @@ def _describe(value: Any, path: tuple[int, ...]) -> Any:
         return {"kind": type(value).__name__, **inner(changed_fields(value))}
     if not isinstance(value, _NO_SETTINGS):
         with contextlib.suppress(Exception):  # what cannot be pickled is left to its repr
-            _, arguments, *state = value.__reduce_ex__(2)  # type: ignore[misc]
+            _, arguments, *state = value.__reduce_ex__(2)
             state = [list(part) if isinstance(part, Iterator) else part for part in state]
             return {"kind": inner(type(value)), "digest": digest(inner([arguments, state]))}
     return re.sub(r" at 0x\w+", "", repr(value))

@@ -89,7 +89,7 @@ def test_a_list_that_may_have_a_header_or_a_title_is_refused(top):
             "--policy paper --budget 9 --gap 0 --explore 1",
             br.paper_policy(br.Support(gap=0), budget=9, explore=1),
         ),
-        ("--budget 9 --scale 2", br.bayes_policy(br.Normal(2), budget=9)),
+        ("--budget 9 --prior-scale 2", br.bayes_policy(br.Normal(2), budget=9)),
         ("--budget 9 --norm euclidean", br.bayes_policy(br.Support(norm="euclidean"), budget=9)),
     ],
 )
