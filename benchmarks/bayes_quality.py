@@ -26,6 +26,10 @@ def mean(values):
     return with_error(np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values)))
 
 
+def fault_cell(played, tolerance, top):
+    return f"{faults(played, tolerance, top).mean():.4f} ({played.table['comparisons'].mean():,.0f})"
+
+
 def kendall(selection, budget, scores, prior=None, **options):
     policy = br.Policy(selection, br.Budget(budget), prior or br.Normal())
     return br.simulate(policy, scores, **options).table["kendall"]
@@ -143,9 +147,23 @@ def confidence():
             )
             played = br.simulate(policy, scores, replications=runs, batch=options.get("batch", 1))
             assert not played.table["capped"].any()
-            rows[-1][f"{level}"] = (
-                f"{faults(played, 0.5, top).mean():.4f} ({played.table['comparisons'].mean():,.0f})"
-            )
+            rows[-1][f"{level}"] = fault_cell(played, 0.5, top)
+    print_table(rows)
+
+
+def crowds():
+    """The share of faults where a few items are just over a wide tolerance ahead of many level ones."""
+    rows = []
+    for items, ahead, top, tolerance, runs in (
+        (30, 8, None, 1.6, 500), (30, 5, 5, 1.6, 1000), (60, 15, 15, 1.0, 100), (100, 1, 1, 1.6, 100),
+        (100, 10, 10, 1.6, 100),
+    ):  # fmt: skip
+        rows.append({"K": items, "Ahead": ahead, "top": top or "", "Tolerance": tolerance, "Runs": runs})
+        scores = (tolerance + 0.001) * (np.arange(items) < ahead)
+        for level in (0.9, 0.99):
+            policy = br.bayes_policy(confidence=level, tolerance=tolerance, top=top)
+            played = br.simulate(policy, scores, replications=runs)
+            rows[-1][f"{level}"] = fault_cell(played, tolerance, top)
     print_table(rows)
 
 
@@ -250,7 +268,7 @@ def forecast():
 
 SECTIONS = {
     each.__name__: each
-    for each in (comparison, budget, cost, confidence, savings, coins, robustness, forecast)
+    for each in (comparison, budget, cost, confidence, crowds, savings, coins, robustness, forecast)
 }
 
 if __name__ == "__main__":

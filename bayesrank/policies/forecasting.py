@@ -20,7 +20,7 @@ from bayesrank.policies.standing import posterior_moments
 from bayesrank.policies.state import State
 from bayesrank.policies.tally import COMPARISONS
 from bayesrank.priors import Support
-from bayesrank.results import Result
+from bayesrank.results import Result, counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,13 +58,12 @@ class Forecast(Result):
         return pd.DataFrame([{name: getattr(self, name) for name in names}])
 
     def headline(self) -> str:
+        more = counted(self.remaining, "more comparison")
         if self.at_least:
-            return f"At least {self.remaining:,} more comparisons"
+            return f"At least {more}"
         if self.low == self.high == self.remaining:
-            return f"{self.remaining:,} more comparisons"
-        return (
-            f"About {self.remaining:,} more comparisons ({self.low:,} to {self.high:,} in four runs of five)"
-        )
+            return more
+        return f"About {more} ({self.low:,} to {self.high:,} in four runs of five)"
 
 
 def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -> Forecast:

@@ -55,6 +55,10 @@ def test_a_budget_bounds_the_forecast():
     assert br.forecast(br.bayes_policy(budget=50, **SURE), 10).high == 50
 
 
+def test_the_last_comparison_is_forecast_in_the_singular():
+    assert br.forecast(br.bayes_policy(budget=1), 3).headline() == "1 more comparison"
+
+
 def test_nothing_remains_after_the_stop():
     assert br.forecast(resumed(br.bayes_policy(**SURE), 500 * np.tri(3, k=-1))).remaining == 0
 

@@ -107,6 +107,13 @@ def test_the_promise_holds_on_the_hardest_scores(case):
     assert_rare(reference.faults(played, 0.5, top), 0.1)
 
 
+def test_the_promise_holds_in_a_crowd_with_a_wide_tolerance():
+    """So few answers an item stretch the estimated leads. Taken at face value, they fail half the runs."""
+    policy = br.bayes_policy(confidence=0.9, tolerance=1.6, top=10)
+    runs = br.simulate(policy, 1.601 * (np.arange(100) < 10), replications=20)
+    assert_rare(reference.faults(runs, 1.6, 10), 0.1)
+
+
 def test_an_unlucky_item_of_the_top_is_not_dropped_too_soon():
     """The bound for questions fixed in advance is not enough here."""
     policy = br.bayes_policy(confidence=0.9, tolerance=0.5, top=4, model="thurstone")

@@ -21,6 +21,7 @@ _STEP_RATIO = 3.0
 # from Gaussian, so the stop keeps to this stricter one.
 _WIDEST_TOLERANCE = 0.8
 _WIDEST_STEP = 10.0  # beyond this gap one item all but always wins, so wider steps end no sooner
+_LEAST_CREDIT = 0.4  # with less, even an item that always wins would take very long to settle
 
 
 class Boundary(NamedTuple):
@@ -53,6 +54,17 @@ def crowd_margin(items: int, top: int) -> float:
     return max(1.0, items / 20) ** 2 if top else max(1.0, items / 30) ** 5
 
 
+def _lead_credit(items: int, top: int, tolerance: float) -> float:
+    """The share of an estimated lead that counts. It is from measurement, and only makes the stop stricter.
+
+    A wide tolerance ends a run on a few answers an item. Winners have then met winners and losers have met
+    losers, which stretches all leads by a factor that grows with the crowd. In a full ranking, the steeper
+    ``crowd_margin`` takes over at 30 items.
+    """
+    crowding = tolerance * math.sqrt(items if top else min(items, 30))
+    return max(_LEAST_CREDIT, 2 / math.sqrt(max(4.0, crowding)))
+
+
 def stopping_boundary(model: int, items: int, top: int, error: float, tolerance: float) -> Boundary:
     """Once every pair that counts has crossed one of these, a fault has at most the chance ``error``."""
     tolerance = min(tolerance, _WIDEST_TOLERANCE / math.sqrt(fisher_information(model, 0.0)))
@@ -71,7 +83,8 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
         # of its inverse.
         chances /= max(1.0, math.log(near / error))
     chances /= crowd_margin(items, top)
-    return _boundary(steps, chances, tolerance)
+    intercepts, slopes = _boundary(steps, chances, tolerance)
+    return Boundary(intercepts, slopes * _lead_credit(items, top, tolerance))
 
 
 def separating_boundary(pairs: int, error: float) -> Boundary:
