@@ -61,6 +61,16 @@ def test_nothing_is_asked_when_a_comparison_costs_more_than_it_can_save():
         assert not br.simulate(br.bayes_policy(prior, cost=2), prior, 3, 5).table["comparisons"].any()
 
 
+@pytest.mark.parametrize("prior", [W, br.Normal()])
+def test_the_cost_stop_ends_when_every_answer_is_a_tie(prior):
+    state = br.State(br.bayes_policy(prior, cost=0.01), 3)
+    state.restart(0)
+    while not state.verdict():
+        state.record(*state.next_pair(), 0.5)
+        assert state.comparisons <= 3 * 300
+    assert len(standing(state).undecided_pairs) == 3
+
+
 def test_at_a_tie_the_look_ahead_is_worth_one_step():
     stride = 1e-4
     one_step = stats.norm.pdf(0) * stride**0.5

@@ -26,6 +26,7 @@ from bayesrank.policies.posterior.goal import (
     draw_lots,
     focus,
     goal_of,
+    is_given_up,
 )
 from bayesrank.policies.posterior.lookahead import (
     PASSIVE_RATE,
@@ -161,7 +162,7 @@ def _best_pair(
             # Open questions leave this share of the pair's variance, as they would in the Gaussian engine.
             left = 1.0 / (1.0 + waiting * information)
             worth = information * left if by_information else worth * left**2
-        worth *= memory.lots[i] * memory.lots[j]
+        worth *= 0.0 if is_given_up(memory.goal, tally, i, j) else memory.lots[i] * memory.lots[j]
         if worth > best:
             best, first, second = worth, j, i
     return first, second, best
@@ -184,7 +185,7 @@ def verdict(memory: Memory, tally: Tally) -> int:
     best = total = 0.0
     for row in range(len(tally.pairs)):
         j, i = tally.pairs[row, 0], tally.pairs[row, 1]
-        worth = memory.worth[1, i * (i - 1) // 2 + j]
+        worth = 0.0 if is_given_up(memory.goal, tally, i, j) else memory.worth[1, i * (i - 1) // 2 + j]
         best, total = max(best, worth), total + worth
     worth = best if memory.goal.selection == EXPECTED_LOSS else total / len(tally.pairs)
     return COST if memory.goal.cost and worth <= memory.goal.cost else GO_ON

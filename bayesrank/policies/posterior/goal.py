@@ -74,6 +74,16 @@ def counts(goal: Goal, chosen: np.ndarray, i: int, j: int) -> bool:
 
 
 @lean_kernel
+def is_given_up(goal: Goal, tally: Tally, i: int, j: int) -> bool:
+    """Whether a pair has cost as much as K pairs in the wrong order.
+
+    Ties, or a judge who always picks one side, keep a pair so level that the next answer seems decisive for
+    ever. Judges who follow the model all but never get this far.
+    """
+    return goal.cost * (tally.wins[i, j] + tally.wins[j, i]) >= len(tally.wins)
+
+
+@lean_kernel
 def focus(goal: Goal, tally: Tally) -> float:
     """The factor of z^2 in a pair's weight: as the budget runs out, only the closest pairs can still flip.
 

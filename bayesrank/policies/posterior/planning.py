@@ -18,7 +18,15 @@ from bayesrank.policies.posterior import dense
 from bayesrank.policies.posterior.belief import Belief
 from bayesrank.policies.posterior.boundary import Boundary, settling_variance
 from bayesrank.policies.posterior.dense import contrast
-from bayesrank.policies.posterior.goal import EXPECTED_LOSS, INFORMATION_GAIN, Goal, choose_top, counts, focus
+from bayesrank.policies.posterior.goal import (
+    EXPECTED_LOSS,
+    INFORMATION_GAIN,
+    Goal,
+    choose_top,
+    counts,
+    focus,
+    is_given_up,
+)
 from bayesrank.policies.posterior.lookahead import PASSIVE_RATE, allow_for_gap, break_even
 from bayesrank.policies.tally import Tally
 
@@ -148,9 +156,10 @@ def best_pair(
     clear.
     """
     first, second, best, total = tally.pairs[0, 1], tally.pairs[0, 0], 0.0, 0.0
+    by_cost = goal.cost > 0.0 and (look_ahead or not goal.settling)
     for i in range(len(plan.lots)):
         for j in range(i):
-            if not tally.allowed[i, j]:
+            if not tally.allowed[i, j] or (by_cost and is_given_up(goal, tally, i, j)):
                 continue
             variance, information = contrast(plan.covariance, i, j), plan.information[i, j]
             gain = information / (1.0 + information * variance)
