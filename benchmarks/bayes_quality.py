@@ -84,7 +84,8 @@ def cost():
     known = json.loads((ROOT / "tests" / "data" / "two_items.json").read_text())["least_risk"]
     rows = []
     for prior, model in ((W, "btl"), (W, "thurstone"), (br.Normal(), "btl"), (br.Normal(5), "btl")):
-        row = {"Two items: risk over the least possible": f"{prior}, {model}"}
+        label = "Support(3, 0.1)" if prior == W else f"Normal({prior.scale})"
+        row = {"Two items: risk over the least possible": f"{label}, {model}"}
         for name in ("1e-2", "1e-3", "1e-4"):
             price = float(name)
             policy = br.bayes_policy(prior, cost=price, model=model)
