@@ -100,7 +100,9 @@ class Log:
 
     def _connect(self) -> sqlite3.Cursor:
         address = "file::memory:" if self.path is None else f"{self.path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(address, 0.05, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=0.05, isolation_level=None, check_same_thread=False, uri=True
+        )
         return connection.cursor()
 
     def _open(self) -> sqlite3.Cursor:

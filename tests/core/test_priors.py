@@ -29,7 +29,7 @@ def test_a_draw_depends_on_its_number_and_seed_alone(prior):
 
 
 def test_normal_draws_are_normal():
-    assert stats.kstest(br.Normal(2).sample(5, 2000).ravel(), "norm", (0, 2)).pvalue > 1e-3
+    assert stats.kstest(br.Normal(2).sample(5, 2000).ravel(), stats.norm(0, 2).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
