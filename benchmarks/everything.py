@@ -46,7 +46,8 @@ def measure(call):
         first = run_command(call)
         return min(first, run_command(call)) if first[0] < 3 else first
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak of preparing the input
-    return best_time(call, 0.3, warm=False), peak_megabytes()
+    first = best_time(call, 0, warm=False)  # a large input may load further kernels
+    return min(first, best_time(call, 0.3, warm=False)) if first < 3 else first, peak_megabytes()
 
 
 def job_row(name):

@@ -9,6 +9,7 @@ import io
 import json
 import sqlite3
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,10 @@ def job(name, unit, sizes, baseline, /, **options):
         return function
 
     return register
+
+
+def unused_path():
+    return uuid.uuid4().hex
 
 
 def votes(items, rows):
@@ -113,16 +118,16 @@ def many_items(items):
 
 @job("`Study.run`, `load_runs` and `summary`", "runs", (100, 50_000, 500_000), "`simulate`")
 def study(runs):
-    policy, folders = br.paper_policy(W, budget=20, explore=1), (f"study{n}" for n in range(10**6))
+    policy = br.paper_policy(W, budget=20, explore=1)
 
     def stored():
-        br.Study({"p": policy}, items=3, replications=runs, seed=SEED).run(folder := next(folders))
+        br.Study({"p": policy}, items=3, replications=runs, seed=SEED).run(folder := unused_path())
         br.load_runs(folder).summary()
 
     return stored, lambda: br.simulate(policy, W, 3, runs, SEED)
 
 
-@job("`forecast`, confidence 0.95", "items", (5, 30, 300), "one run of the policy")
+@job("`forecast`, confidence 0.95", "items", (5, 15, 150), "one run of the policy")
 def forecast(items):
     policy = br.bayes_policy(confidence=0.95, tolerance=1)
     return lambda: br.forecast(policy, items), lambda: br.simulate(policy, br.Normal(), items, 1, SEED)
@@ -210,19 +215,21 @@ def calibrate(runs):
     return lambda: br.calibrate(W, 3, replications=runs, seed=SEED), lambda: br.simulate(policy, W, 3, runs)
 
 
-@job("`Experiment` on disk, 30 items", "answers", (100, 1000, 10_000), "bare SQLite commits", on_disk=True)
+@job("`Experiment` on disk, 30 items", "answers", (20, 300, 3000), "bare SQLite commits", on_disk=True)
 @job("`Experiment` in memory, 30 items", "answers", (100, 10_000, 100_000), "`simulate`", on_disk=False)
 def experiment(answers, on_disk):
-    policy, paths = br.bayes_policy(budget=answers), (f"{n}.db" for n in range(10**6))
+    policy = br.bayes_policy(budget=answers)
 
     def ask_and_tell():
-        live = br.Experiment([f"item {n}" for n in range(30)], policy, next(paths) if on_disk else None, SEED)
+        live = br.Experiment(
+            [f"item {n}" for n in range(30)], policy, unused_path() if on_disk else None, SEED
+        )
         while not live.done:
             question = live.ask()
             live.tell(question.id, winner=question.left)
 
     def commits():
-        database = sqlite3.connect(next(paths), isolation_level=None)
+        database = sqlite3.connect(unused_path(), isolation_level=None)
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (entry)"
         )
