@@ -73,7 +73,9 @@ class _Scratch(threading.local):
         return np.empty(1, DESIGN)
 
     def problem(self, support: Support, items: int, model: str) -> np.ndarray:
-        if self.key != (support, items, model):
+        if not (
+            isinstance(support, Support) and isinstance(model, str) and self.key == (support, items, model)
+        ):
             self.held = checked_problem(support, items, model)
             self.allowed = ~np.eye(items, dtype=bool)
             self.key = (support, items, model)

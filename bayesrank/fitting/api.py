@@ -3,6 +3,8 @@
 import warnings
 from typing import Any, overload
 
+import numpy as np
+
 from bayesrank.arguments import MODELS, one_of, real_number, whole_number
 from bayesrank.data.reading import read_comparisons
 from bayesrank.data.table import several
@@ -59,7 +61,7 @@ def fit(
     if prior is not None and bound is not None:
         raise InputError("prior and bound are two different estimates. Give one.")
     for name, flag in (("order_effect", order_effect), ("require_mle", require_mle), ("exact_se", exact_se)):
-        if flag not in (True, False):
+        if not isinstance(flag, bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {flag!r}.")
     for name, column in (("by", by), ("cluster", cluster)):
         if column is not None:

@@ -87,9 +87,17 @@ def calibrate(
     model_code(model)
     require_within_limits(prior, whole_number("items", items, 2))
     replications = whole_number("replications", replications, 5 * _BINS, 1_000_000)
-    policy = policy or Policy(Uniform(), Budget(whole_number("comparisons", comparisons, 1)), model=model)
+    if policy is None:
+        policy = Policy(Uniform(), Budget(whole_number("comparisons", comparisons, 1)), model=model)
     runs = simulate(
-        policy, truth, items, replications, seed, workers, judges=judges or Judges(model), keep_wins=True
+        policy,
+        truth,
+        items,
+        replications,
+        seed,
+        workers,
+        judges=Judges(model) if judges is None else judges,
+        keep_wins=True,
     )
     assert runs.wins is not None and runs.truth is not None
     true_scales = truth.sample_scales(replications, seed) if isinstance(truth, Normal) else None
