@@ -24,7 +24,7 @@ from bayesrank.inference.target import Counts, Draws, Target
 from bayesrank.parallel import worker_count
 from bayesrank.priors import Normal
 
-MOST_ITEMS = 5000
+MOST_ITEMS = 2000
 _MOST_DENSE = 500  # above this, U is the identity and lambda the diagonal
 _PAIRS_WORTH_THREADS = 2500  # with fewer, threads mostly wait for the interpreter's lock
 #: Each attempt's target acceptance rate, warm-up, thinning and tree depth.
