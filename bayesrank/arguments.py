@@ -10,6 +10,7 @@ from bayesrank.errors import InputError
 MODELS = ("btl", "thurstone")
 BTL, THURSTONE = 0, 1
 DESIGN_SOLVERS = ("newton", "mirror")
+ROUNDING = 1e-9  # by which scores may miss a support and still lie in it
 
 
 def one_of(name: str, value: Any, options: Collection[str]) -> str:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesrank.arguments import one_of, real_number, whole_number
+from bayesrank.arguments import ROUNDING, one_of, real_number, whole_number
 from bayesrank.errors import InputError
 
 NORMS = ("max", "euclidean")
 MOST_RADIUS = 50.0
 _MOST_ITEMS_BY_REJECTION = 20
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Support:
     def require_room(self, items: int) -> None:
         """Refuse a number of items for which some ranking has no volume (Assumption 1)."""
         needed = self._packed_norm(0, items - 1)
-        if needed >= self.radius * (1 - _ROUNDING):
+        if needed >= self.radius * (1 - ROUNDING):
             empty = self._packed_norm((items - 1) // 2, items // 2) > self.radius
             fault = "is empty for" if empty else "cannot hold every ranking of"
             raise InputError(
@@ -53,7 +52,7 @@ class Support:
         theta = np.asarray(theta, dtype=float)
         size = np.linalg.norm(theta, np.inf if self.norm == "max" else 2, axis=-1)
         closest = np.diff(np.sort(theta), axis=-1).min(axis=-1)
-        return (theta[..., 0] == 0) & (size <= self.radius + _ROUNDING) & (closest >= self.gap - _ROUNDING)
+        return (theta[..., 0] == 0) & (size <= self.radius + ROUNDING) & (closest >= self.gap - ROUNDING)
 
     def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
         """Exact draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""

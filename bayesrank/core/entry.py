@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from bayesrank.arguments import ROUNDING
 from bayesrank.core.design import solve_design
 from bayesrank.core.jit import lean_kernel
 from bayesrank.core.likelihood import fill_glr, maximise_likelihood, read_estimate, start_afresh
 from bayesrank.core.mirror import mirror_descent
 
 Array = np.ndarray
-ROUNDING = 1e-9
 
 
 @lean_kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.core.jit import lean_kernel
+from bayesrank.core.problem import sort_descending
 from bayesrank.core.streams import subkey, uniform
 
 # Positions in Tally.counters.
@@ -77,8 +78,4 @@ def decide(tally: Tally, scores: np.ndarray, ranking: np.ndarray) -> None:
     """Eq. (11): the items from best to worst. Scores that are level but for rounding are ordered by lot."""
     for item in range(len(scores)):
         scores[item] += 1e-7 * draw(tally, TIE_BREAKING, item)
-        place = item
-        while place > 0 and scores[ranking[place - 1]] < scores[item]:
-            ranking[place] = ranking[place - 1]
-            place -= 1
-        ranking[place] = item
+    sort_descending(scores, ranking, len(scores))

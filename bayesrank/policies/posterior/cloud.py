@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.core.jit import lean_kernel, summing_kernel
 from bayesrank.core.links import log_cdf_terms
 from bayesrank.core.sampling import push_apart
-from bayesrank.policies.posterior.dense import vector_kernel
 from bayesrank.priors import Support
 
 POINTS = {2: 1024, 3: 4096, 4: 12288}  # by the number of items
@@ -141,7 +140,7 @@ def _lay_out(cloud: Cloud, layout: int, wins: np.ndarray) -> None:
     cloud.layout[0] = layout
 
 
-@vector_kernel
+@summing_kernel
 def _normalise(cloud: Cloud) -> float:
     """Make the weights sum to 1, and return the effective number of points."""
     weights, size = cloud.weights, cloud.starts[cloud.layout[0], -1]

@@ -1,15 +1,11 @@
 """Dense symmetric matrices. Not BLAS, whose rounding may depend on its threads: a run must not."""
 
-import functools
-
 import numpy as np
 
-from bayesrank.core.jit import compile_kernel
-
-vector_kernel = functools.partial(compile_kernel, allocates=False, fastmath={"reassoc", "contract"})
+from bayesrank.core.jit import summing_kernel
 
 
-@vector_kernel
+@summing_kernel
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -17,26 +13,26 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@vector_kernel
+@summing_kernel
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):
         for j in range(len(source)):
             target[i, j] = source[i, j]
 
 
-@vector_kernel
+@summing_kernel
 def contrast(matrix: np.ndarray, i: int, j: int) -> float:
     """a' matrix a, where a is 1 at i and -1 at j."""
     return matrix[i, i] + matrix[j, j] - 2.0 * matrix[i, j]
 
 
-@vector_kernel
+@summing_kernel
 def row_difference(matrix: np.ndarray, i: int, j: int, out: np.ndarray) -> None:
     for k in range(len(out)):
         out[k] = matrix[i, k] - matrix[j, k]
 
 
-@vector_kernel
+@summing_kernel
 def subtract_outer(matrix: np.ndarray, factor: float, a: np.ndarray, b: np.ndarray) -> None:
     """matrix -= factor (a b' + b a') / 2."""
     for i in range(len(a)):
@@ -45,7 +41,7 @@ def subtract_outer(matrix: np.ndarray, factor: float, a: np.ndarray, b: np.ndarr
             matrix[i, j] -= left * b[j] + right * a[j]
 
 
-@vector_kernel
+@summing_kernel
 def invert(matrix: np.ndarray, column: np.ndarray) -> None:
     """Invert a positive definite matrix in place by the sweep operator. Only the lower triangle is read."""
     size = len(matrix)
@@ -65,7 +61,7 @@ def invert(matrix: np.ndarray, column: np.ndarray) -> None:
             matrix[i, j] = matrix[j, i] = -matrix[i, j]
 
 
-@vector_kernel
+@summing_kernel
 def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out = a b', four rows by two columns at a time. Blocks at the edge repeat the last row or column."""
     last = len(a) - 1

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.core.jit import lean_kernel, summing_kernel
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.posterior import cloud as clouds
 from bayesrank.policies.posterior.cloud import Cloud
-from bayesrank.policies.posterior.dense import dot, vector_kernel
+from bayesrank.policies.posterior.dense import dot
 from bayesrank.policies.posterior.goal import (
     EXPECTED_LOSS,
     INFORMATION_GAIN,
@@ -71,7 +71,7 @@ def build(policy: Policy, items: int) -> Memory:
     )
 
 
-@vector_kernel
+@summing_kernel
 def _sum_by_ranking(memory: Memory) -> None:
     cloud = memory.cloud
     starts, chances = cloud.starts[cloud.layout[0]], cloud.chances[cloud.layout[0]]
@@ -138,7 +138,7 @@ def observe(memory: Memory, tally: Tally, i: int, j: int, outcome: float) -> Non
     _appraise(memory, tally)
 
 
-@vector_kernel
+@summing_kernel
 def _information(cloud: Cloud, pair: int) -> float:
     """The share of an answer's variance that the scores explain: I v / (1 + I v) in the Gaussian engine."""
     chances, win, square = cloud.chances[cloud.layout[0], pair], 0.0, 0.0
