@@ -27,13 +27,13 @@ from .policies.state import State as State
 from .priors import Normal as Normal
 from .priors import Support as Support
 from .risk.api import check_risk as check_risk
-from .sequential import glr as glr
-from .sequential import mle as mle
-from .sequential import optimal_design as optimal_design
 from .studies.judges import Judges as Judges
 from .studies.simulation import simulate as simulate
 from .studies.store import load_runs as load_runs
 from .studies.study import Study as Study
 from .studies.study_file import read_study as read_study
+from .support.api import glr as glr
+from .support.api import mle as mle
+from .support.api import optimal_design as optimal_design
 
 __version__: str

@@ -56,7 +56,7 @@ class Support:
 
     def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
         """Exact draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
-        from bayesrank.core.sampling import fill_from_ball, fill_from_box
+        from bayesrank.model.prior_draws import fill_from_ball, fill_from_box
 
         out, seed, first = _blank_draws(items, size, seed, first)
         self.require_room(items)
@@ -98,7 +98,7 @@ class Normal:
 
     def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
         """Draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
-        from bayesrank.core.sampling import fill_from_normal
+        from bayesrank.model.prior_draws import fill_from_normal
 
         out, seed, first = _blank_draws(items, size, seed, first)
         fill_from_normal(out, seed, first, self.scale)
@@ -110,7 +110,7 @@ class Normal:
         """The scale behind each row of ``sample``."""
         if not self.learned:
             return np.full(size, self.scale)
-        from bayesrank.core.sampling import fill_from_normal
+        from bayesrank.model.prior_draws import fill_from_normal
 
         # Half a chi-square with four degrees of freedom is Gamma(2). The scores use no seed below zero.
         out, seed, first = _blank_draws(4, size, seed, first)

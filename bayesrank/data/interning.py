@@ -7,7 +7,7 @@ copying any string, takes about half as long as Arrow's own ``dictionary_encode`
 import numpy as np
 import pyarrow as pa
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.numerics.jit import lean_kernel
 
 _SLOT_BITS = 17
 _MOST_DISTINCT = 1 << (_SLOT_BITS - 1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.numerics.jit import lean_kernel
 
 
 class Pairs(NamedTuple):

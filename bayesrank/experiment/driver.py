@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesrank.core.streams import POLICY, run_key, subkey, uniform
 from bayesrank.errors import InputError
 from bayesrank.experiment.ledger import Ledger
 from bayesrank.experiment.names import name_of
 from bayesrank.experiment.stored_policy import rebuild, with_budget
+from bayesrank.numerics.streams import POLICY, run_key, subkey, uniform
 from bayesrank.policies.rules import Budget, GLRStop
 from bayesrank.policies.state import NO_BUDGET, Engine, State
 from bayesrank.policies.tally import ASKED, BUDGET, REASONS

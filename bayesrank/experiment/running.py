@@ -16,7 +16,7 @@ from bayesrank.experiment import holders
 from bayesrank.experiment.answers import ConflictError, Question, read_answer, share_of
 from bayesrank.experiment.desk import Desk
 from bayesrank.experiment.names import Item
-from bayesrank.parallel import progress_bar
+from bayesrank.numerics.parallel import progress_bar
 from bayesrank.policies.state import NO_BUDGET
 from bayesrank.results import counted, listing, printable
 

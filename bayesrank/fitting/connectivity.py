@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
 from bayesrank.data.pairs import Pairs
+from bayesrank.numerics.jit import lean_kernel
 
 _QUICK_SWEEPS = 6
 

@@ -6,7 +6,7 @@ uneven the weights are. The last pivot of a group with no diagonal is exactly ze
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.numerics.jit import lean_kernel
 
 
 @lean_kernel

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.links import fisher_information, log_cdf_terms, pair_loss
 from bayesrank.data.pairs import Pairs
 from bayesrank.errors import ConvergenceError
 from bayesrank.fitting.laplacian import Graph
+from bayesrank.model.links import fisher_information, log_cdf_terms, pair_loss
+from bayesrank.numerics.jit import lean_kernel
 
 _MOST_STEPS = 300
 _SETTLED = 1e-6  # the error after a Newton step this small is about its square

@@ -6,9 +6,9 @@ that clique, so the graph never grows. Items of low degree go first, which makes
 
 import numpy as np
 
-from bayesrank.core.jit import kernel, lean_kernel
-from bayesrank.core.streams import uniform
 from bayesrank.data.pairs import Pairs
+from bayesrank.numerics.jit import kernel, lean_kernel
+from bayesrank.numerics.streams import uniform
 
 
 class Sparsified:

@@ -15,7 +15,7 @@ from bayesrank.inference.sampling import SAMPLERS, require_within_limits, sample
 from bayesrank.inference.sources import read
 from bayesrank.inference.target import Counts, Target
 from bayesrank.inference.trace import GROUPS, require_groups_fit
-from bayesrank.parallel import worker_count
+from bayesrank.numerics.parallel import worker_count
 from bayesrank.priors import Normal, Prior, Support, checked_prior
 from bayesrank.results import listing
 

@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 from bayesrank.arguments import model_code, whole_number
 from bayesrank.inference.sampling import quick_draws, require_within_limits
 from bayesrank.inference.target import Target
-from bayesrank.parallel import progress_bar
+from bayesrank.numerics.parallel import progress_bar
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget, Uniform
 from bayesrank.priors import Normal, Prior, checked_prior

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.links import pair_loss
-from bayesrank.core.streams import uniform
 from bayesrank.inference.target import Counts, total_loss
+from bayesrank.model.links import pair_loss
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.streams import uniform
 
 # What a slide shifts: one item; items that the data tie together; a pair's difference, with the others
 # following as they would in a normal posterior; all items from a rank up; a run of ranks.

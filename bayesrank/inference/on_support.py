@@ -14,7 +14,7 @@ from bayesrank.arguments import BTL
 from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.moves import Landscape, Scratch, run_chain
 from bayesrank.inference.target import Draws, Target
-from bayesrank.parallel import threads
+from bayesrank.numerics.parallel import threads
 from bayesrank.priors import Support
 
 MOST_ITEMS = 100

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from bayesrank.core.jit import lean_kernel
+from bayesrank.numerics.jit import lean_kernel
 
 _BATCHES = 64
 _MOST_EXACT = 16

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesrank import sequential
 from bayesrank.arguments import MODELS, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.errors import InputError
@@ -21,6 +20,7 @@ from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
 from bayesrank.priors import MOST_RADIUS, Prior, Support
 from bayesrank.results import Result, counted
+from bayesrank.support import api as sequential
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.arguments import model_code
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.links import pair_loss
+from bayesrank.model.links import pair_loss
+from bayesrank.numerics.jit import lean_kernel
 from bayesrank.priors import Prior
 
 

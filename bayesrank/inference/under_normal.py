@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.links import pair_loss
 from bayesrank.inference import on_support
 from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.libraries import interruptible, load
 from bayesrank.inference.target import Counts, Draws, Target
-from bayesrank.parallel import worker_count
+from bayesrank.model.links import pair_loss
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.parallel import worker_count
 from bayesrank.priors import Normal
 
 MOST_ITEMS = 2000

@@ -6,7 +6,7 @@ from matplotlib.patches import Circle
 
 from bayesrank.figures.style import new_figure, save
 from bayesrank.paper.settings import Settings
-from bayesrank.sequential import difficulty
+from bayesrank.support.api import difficulty
 from bayesrank.tables import markdown, with_error, write_numbers
 
 _DRAWS = 2000

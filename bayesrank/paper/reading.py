@@ -9,8 +9,8 @@ from bayesrank.paper.settings import Settings
 from bayesrank.paper.simulations import LENGTHS, PRINTED_TABLE_1
 from bayesrank.policies.policy import paper_policy
 from bayesrank.priors import NORMS
-from bayesrank.sequential import optimal_design
 from bayesrank.studies.simulation import simulate
+from bayesrank.support.api import optimal_design
 from bayesrank.tables import markdown, with_error, write_table
 
 

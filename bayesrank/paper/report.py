@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bayesrank import __version__
+from bayesrank.numerics.parallel import progress_bar
 from bayesrank.paper.artefacts import ARTEFACTS
 from bayesrank.paper.settings import Settings
-from bayesrank.parallel import progress_bar
 
 
 def _opening(settings: Settings, only: Sequence[str]) -> str:

@@ -35,9 +35,9 @@ def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
         name = "mle_engine"
     # A confidence stop sets the prior aside, so it has no use for the exact posterior.
     elif isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS and not policy.rule(ConfidenceStop):
-        name = "posterior.exact_engine"
+        name = "beliefs.exact_engine"
     elif any(rule.estimator == "posterior" for rule in policy.built_in_rules):
-        name = "posterior.gaussian_engine"
+        name = "beliefs.gaussian_engine"
     else:
-        name = "posterior.mode_engine"
+        name = "beliefs.mode_engine"
     return importlib.import_module(f"bayesrank.policies.{name}")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesrank.arguments import model_code, whole_number
-from bayesrank.core.links import cdf
 from bayesrank.errors import InputError
+from bayesrank.model.links import cdf
 from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop, ExpectedLoss
+from bayesrank.policies.beliefs import gaussian_engine
+from bayesrank.policies.beliefs.boundary import crowd_margin
+from bayesrank.policies.beliefs.goal import OTHER_SELECTION
 from bayesrank.policies.policy import Policy, Stop
-from bayesrank.policies.posterior import gaussian_engine
-from bayesrank.policies.posterior.boundary import crowd_margin
-from bayesrank.policies.posterior.goal import OTHER_SELECTION
 from bayesrank.policies.rules import Budget
 from bayesrank.policies.standing import posterior_moments
 from bayesrank.policies.state import State

@@ -4,17 +4,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from bayesrank.core.alternatives import DESIGN
-from bayesrank.core.design import solve_design
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.likelihood import fill_glr, maximise_likelihood, read_estimate, separated, start_afresh
-from bayesrank.core.mirror import PAPER_ITERATIONS, PAPER_STEP, mirror_descent
-from bayesrank.core.streams import subkey
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.streams import subkey
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import GLRStop, OptimalDesign
 from bayesrank.policies.tally import ASKED, COMPARISONS, ENGINE, GO_ON, KEY, PICKING, SEPARATED, Tally, draw
 from bayesrank.priors import Support
-from bayesrank.sequential import checked_problem
+from bayesrank.support.alternatives import DESIGN
+from bayesrank.support.api import checked_problem
+from bayesrank.support.design import solve_design
+from bayesrank.support.likelihood import fill_glr, maximise_likelihood, read_estimate, separated, start_afresh
+from bayesrank.support.mirror import PAPER_ITERATIONS, PAPER_STEP, mirror_descent
 
 _TOLERANCE = 1e-4
 _CHECKPOINT = 64

@@ -8,9 +8,9 @@ from scipy.special import log_expit, log_ndtr
 
 from bayesrank.arguments import BTL, model_code
 from bayesrank.policies.bayes import ConfidenceStop
-from bayesrank.policies.posterior.belief import fit, laplace, new_belief
-from bayesrank.policies.posterior.boundary import separating_boundary
-from bayesrank.policies.posterior.gaussian_engine import evidence
+from bayesrank.policies.beliefs.belief import fit, laplace, new_belief
+from bayesrank.policies.beliefs.boundary import separating_boundary
+from bayesrank.policies.beliefs.gaussian_engine import evidence
 from bayesrank.policies.state import Engine, State
 
 _DEFAULT_CONFIDENCE = 0.95

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesrank.arguments import whole_number
-from bayesrank.core.streams import subkey
 from bayesrank.errors import InputError
+from bayesrank.numerics.streams import subkey
 from bayesrank.policies import tally as counts
 from bayesrank.policies.engines import engine_for
 from bayesrank.policies.policy import Policy

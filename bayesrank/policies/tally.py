@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import lean_kernel
-from bayesrank.core.problem import sort_descending
-from bayesrank.core.streams import subkey, uniform
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.streams import subkey, uniform
+from bayesrank.support.problem import sort_descending
 
 # Positions in Tally.counters.
 COMPARISONS, ASKED, KEY = 0, 1, 2

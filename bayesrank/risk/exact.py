@@ -11,9 +11,9 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from bayesrank.core.jit import lean_kernel
 from bayesrank.inference.target import Counts, total_loss
-from bayesrank.parallel import threads
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.parallel import threads
 from bayesrank.priors import Support
 
 MOST_ITEMS = 4

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
-from bayesrank.core.jit import lean_kernel
 from bayesrank.errors import InputError
+from bayesrank.numerics.jit import lean_kernel
 from bayesrank.priors import Support
 
 _TOLERANCE = 1e-6

@@ -10,7 +10,7 @@ from bayesrank.inference.libraries import load
 from bayesrank.inference.orders import expected_kendall, kendall_under, share_above
 from bayesrank.inference.sampling import quick_draws
 from bayesrank.inference.target import Target
-from bayesrank.parallel import progress_bar
+from bayesrank.numerics.parallel import progress_bar
 from bayesrank.priors import Prior, Support
 from bayesrank.risk import exact
 from bayesrank.risk.result import Check, Claim

@@ -17,9 +17,9 @@ from bayesrank.priors import Prior, Support
 from bayesrank.risk import exact, floor
 from bayesrank.risk.formula import mean_and_error, posterior_kendall
 from bayesrank.risk.result import Check, Claim
-from bayesrank.sequential import difficulty
 from bayesrank.studies.judges import Judges
 from bayesrank.studies.simulation import simulate
+from bayesrank.support.api import difficulty
 
 _CAP = 100_000_000
 _DIFFICULTY_DRAWS = 20  # for each replication

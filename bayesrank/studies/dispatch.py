@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 import cloudpickle
 
 from bayesrank.errors import BayesrankError, InputError, RuleError
-from bayesrank.parallel import progress_bar, threads, worker_count
+from bayesrank.numerics.parallel import progress_bar, threads, worker_count
 from bayesrank.studies.cells import Block, Cell, Played, play_block
 
 Span = tuple[int, int, int]  # a cell's position, its first run, and the run after its last

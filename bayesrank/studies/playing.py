@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesrank.core.jit import compile_kernel, lean_kernel
-from bayesrank.core.links import cdf
-from bayesrank.core.streams import JUDGES, POLICY, run_key, subkey, uniform
+from bayesrank.model.links import cdf
+from bayesrank.numerics.jit import compile_kernel, lean_kernel
+from bayesrank.numerics.streams import JUDGES, POLICY, run_key, subkey, uniform
 from bayesrank.policies.state import State
 from bayesrank.policies.tally import (
     ASKED,

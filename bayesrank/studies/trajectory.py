@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayesrank.core.streams import POLICY, run_key
+from bayesrank.numerics.streams import POLICY, run_key
 from bayesrank.policies.rules import GLRStop
 from bayesrank.policies.state import State
 from bayesrank.policies.tally import REASONS

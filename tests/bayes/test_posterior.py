@@ -6,8 +6,8 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayesrank as br
-from bayesrank.policies.posterior import belief as beliefs
-from bayesrank.policies.posterior import dense
+from bayesrank.policies.beliefs import belief as beliefs
+from bayesrank.policies.beliefs import dense
 from bayesrank.policies.standing import standing
 from benchmarks.bayes_reference import LOG_CDF
 

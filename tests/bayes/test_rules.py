@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayesrank as br
-from bayesrank.policies.posterior import exact_engine, gaussian_engine
+from bayesrank.policies.beliefs import exact_engine, gaussian_engine
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import bayesrank as br
-from bayesrank.policies.posterior.boundary import stopping_boundary
-from bayesrank.policies.posterior.lookahead import allow_for_gap, break_even, break_even_prices
+from bayesrank.policies.beliefs.boundary import stopping_boundary
+from bayesrank.policies.beliefs.lookahead import allow_for_gap, break_even, break_even_prices
 from bayesrank.policies.standing import standing
 from benchmarks import bayes_reference as reference
 

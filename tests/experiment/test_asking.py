@@ -59,7 +59,7 @@ def test_looking_in_the_middle_of_a_batch_gives_the_verdict_and_changes_no_later
 
 
 def assert_as_simulate(policy, batch, seed):
-    from bayesrank.core.streams import JUDGES, run_key, subkey, uniform
+    from bayesrank.numerics.streams import JUDGES, run_key, subkey, uniform
 
     runs = br.simulate(policy, TRUTH, replications=1, seed=seed, workers=1, batch=batch, keep_wins=True)
     e, wins = br.Experiment(range(4), policy, seed=seed), np.zeros((4, 4))

@@ -1,0 +1,1 @@
+"""The one model of comparisons: observations, links, terms, the mode and Laplace's approximation."""

@@ -1,0 +1,81 @@
+"""The two models, P(i beats j) = F(theta_i - theta_j), accurate far into the tails.
+
+``model`` is ``BTL`` (F logistic) or ``THURSTONE`` (F standard normal).
+"""
+
+import math
+
+from bayesrank.arguments import BTL
+from bayesrank.numerics.jit import lean_kernel
+
+_SQRT_HALF = math.sqrt(0.5)
+_LOG_SQRT_TAU = 0.5 * math.log(math.tau)
+_FAR_TAIL = 25.0  # erfc is exact up to here, and the asymptotic series from here on
+
+
+@lean_kernel
+def cdf(model: int, x: float) -> float:
+    """F(x)."""
+    if model == BTL:
+        return 1.0 / (1.0 + math.exp(-x))
+    return 0.5 * math.erfc(-x * _SQRT_HALF)
+
+
+@lean_kernel
+def log_cdf_terms(model: int, x: float) -> tuple[float, float, float, float, float, float]:
+    """log F, its slope and minus its second derivative at x, then the same three at -x."""
+    size = abs(x)
+    if model == BTL:
+        odds = math.exp(-size)
+        large = 1.0 / (1.0 + odds)
+        small = odds * large
+        # The plain logarithm is faster, and as good until the odds are tiny.
+        log_large = math.log(large) if odds > 0.01 else -math.log1p(odds)
+        log_small = log_large - size
+        slope_large, slope_small = small, large
+        bend_large = bend_small = small * large
+    else:
+        log_density = -0.5 * size * size - _LOG_SQRT_TAU
+        density = math.exp(log_density)
+        small = 0.5 * math.erfc(size * _SQRT_HALF)
+        log_large = math.log1p(-small)
+        slope_large = density / (1.0 - small)
+        bend_large = slope_large * (slope_large + size)
+        if size < _FAR_TAIL:
+            log_small = math.log(small)
+            slope_small = density / small
+            bend_small = slope_small * (slope_small - size)
+        else:
+            # Mills' ratio is (1 - rest) / size.
+            u = 1.0 / (size * size)
+            rest = u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u * (1 - 9 * u * (1 - 11 * u * (1 - 13 * u))))))
+            slope_small = size / (1.0 - rest)
+            log_small = log_density - math.log(slope_small)
+            bend_small = slope_small * slope_small * rest
+    if x >= 0.0:
+        return log_large, slope_large, bend_large, log_small, slope_small, bend_small
+    return log_small, slope_small, bend_small, log_large, slope_large, bend_large
+
+
+@lean_kernel
+def log_cdf(model: int, x: float) -> float:
+    """log F(x)."""
+    return log_cdf_terms(model, x)[0]
+
+
+@lean_kernel
+def pair_loss(model: int, x: float, wins: float, losses: float) -> tuple[float, float, float]:
+    """-wins log F(x) - losses log F(-x), with its first and second derivatives in x."""
+    log_win, slope_win, bend_win, log_loss, slope_loss, bend_loss = log_cdf_terms(model, x)
+    return (
+        -wins * log_win - losses * log_loss,
+        losses * slope_loss - wins * slope_win,
+        wins * bend_win + losses * bend_loss,
+    )
+
+
+@lean_kernel
+def fisher_information(model: int, x: float) -> float:
+    """What one comparison tells of a difference x: F'(x)^2 / (F(x) F(-x))."""
+    terms = log_cdf_terms(model, x)
+    return terms[1] * terms[4]

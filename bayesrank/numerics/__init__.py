@@ -1,0 +1,1 @@
+"""Compiling, random streams, threads and linear algebra. Nothing here knows about ranking."""

@@ -1,0 +1,73 @@
+"""The engine for rules that read no posterior. It does nothing until it is asked for the posterior mode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.arguments import model_code
+from bayesrank.errors import InputError
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.policies.beliefs.belief import Belief, find_mode, laplace, new_belief
+from bayesrank.policies.policy import Policy
+from bayesrank.policies.tally import GO_ON, Tally
+from bayesrank.priors import Normal, Prior
+
+MOST_ITEMS = 2000
+_PINNED = 1e6
+
+
+class Memory(NamedTuple):
+    belief: Belief
+    checkpoint: int = 1024
+
+
+def _precision(prior: Prior, items: int) -> np.ndarray:
+    """A support is stood in for by the normal prior with the variance of its box or ball."""
+    if isinstance(prior, Normal):
+        if prior.learned:
+            raise InputError("A policy needs a prior with a fixed scale. Leave out learned=True.")
+        return np.full(items, prior.scale**-2)
+    prior.require_room(items)
+    precision = np.full(items, (3 if prior.norm == "max" else items + 1) / prior.radius**2)
+    precision[0] *= _PINNED
+    return precision
+
+
+def build(policy: Policy, items: int) -> Memory:
+    if items > MOST_ITEMS:
+        raise InputError(f"A policy with a posterior takes at most {MOST_ITEMS:,} items, not {items:,}.")
+    return Memory(new_belief(model_code(policy.model), _precision(policy.prior, items)))
+
+
+@lean_kernel
+def restart(memory: Memory, tally: Tally) -> None:
+    pass
+
+
+@lean_kernel
+def observe(memory: Memory, tally: Tally, i: int, j: int, outcome: float) -> None:
+    pass
+
+
+@lean_kernel
+def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
+    """Never reached, as plain rules choose for themselves. The compiled loop needs it all the same."""
+    return tally.pairs[0, 0], tally.pairs[0, 1]
+
+
+@lean_kernel
+def verdict(memory: Memory, tally: Tally) -> int:
+    return GO_ON
+
+
+@lean_kernel
+def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
+    find_mode(memory.belief, tally.wins)
+    for item in range(len(scores)):
+        scores[item] = memory.belief.mean[item]
+
+
+def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate, and a covariance that is right for differences."""
+    laplace(memory.belief, tally.wins)
+    return memory.belief.mean.copy(), memory.belief.covariance.copy()

@@ -1,0 +1,185 @@
+"""Choose the next pair under a Gaussian posterior with covariance S.
+
+Each pair p has a weight: how fast the loss falls with the variance of its difference. With L the Laplacian of
+the weights, a comparison a of information I lowers the loss by (a' S L S a) I / (1 + I a' S a). Forming S L S
+takes K^3 operations, so the weights are renewed once in a number of steps that grows with K. In between, an
+answer or an open question changes S, and with it S L S, in K^2 operations.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.arguments import BTL
+from bayesrank.model.links import fisher_information
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.policies.beliefs import dense
+from bayesrank.policies.beliefs.belief import Belief
+from bayesrank.policies.beliefs.boundary import Boundary, settling_variance
+from bayesrank.policies.beliefs.dense import contrast
+from bayesrank.policies.beliefs.goal import (
+    EXPECTED_LOSS,
+    INFORMATION_GAIN,
+    Goal,
+    choose_top,
+    counts,
+    focus,
+    is_given_up,
+)
+from bayesrank.policies.beliefs.lookahead import PASSIVE_RATE, allow_for_gap, break_even
+from bayesrank.policies.tally import Tally
+
+_NEGLIGIBLE = 30.0  # exp(-30) of the largest weight
+_URGENCY = 8.0  # how much the pairs furthest from their boundary come first; 4 and 16 do as well
+
+
+class Plan(NamedTuple):
+    information: np.ndarray  # of one comparison, in the lower triangle
+    laplacian: np.ndarray
+    scale: np.ndarray  # one number: what the weights were divided by
+    scatter: np.ndarray  # one number: see ``belief.pair_scatter``
+    chosen: np.ndarray  # the top items when the weights were set
+    covariance: np.ndarray  # S as it will be once the open questions are answered
+    reach: np.ndarray  # S L S
+    waiting: np.ndarray  # the open questions that these two allow for, in the lower triangle
+    formed: np.ndarray  # one flag: whether these three are up to date
+    lots: np.ndarray
+    work: np.ndarray
+
+
+def new_plan(items: int) -> Plan:
+    information, laplacian, covariance, reach, waiting = np.zeros((5, items, items))
+    return Plan(
+        information,
+        laplacian,
+        np.ones(1),
+        np.zeros(1),
+        np.zeros(items, bool),
+        covariance,
+        reach,
+        waiting,
+        formed=np.zeros(1, bool),
+        lots=np.ones(items),
+        work=np.zeros((2, items)),
+    )
+
+
+@lean_kernel
+def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally) -> None:
+    """Renew each pair's information and weight.
+
+    For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean
+    in standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision
+    needed that the pair has, and settled pairs all but drop out.
+    """
+    items, weights, sharpness = len(belief.mean), plan.laplacian, 0.5 * focus(goal, tally)
+    choose_top(tally, goal.top, belief.mean, plan.chosen)
+    # Averaged over a normal difference, F is F again, stretched (for the logistic, very nearly).
+    blur = math.pi / 8 if goal.model == BTL else 1.0
+    least = np.inf
+    for i in range(items):
+        for j in range(i):
+            difference, variance = belief.mean[i] - belief.mean[j], contrast(belief.covariance, i, j)
+            plan.information[i, j] = fisher_information(
+                goal.model, difference / math.sqrt(1 + blur * variance)
+            )
+            if not counts(goal, plan.chosen, i, j):
+                weights[i, j] = np.inf
+            elif settling:
+                progress = settling_variance(boundary, difference) / variance
+                weights[i, j] = _URGENCY * (progress if progress < 1.0 else progress + 1.0)
+            elif goal.gap:
+                z, speed = allow_for_gap(difference / math.sqrt(variance), goal.gap / math.sqrt(variance))
+                weights[i, j] = sharpness * z * z - math.log(speed)
+            else:
+                weights[i, j] = sharpness * difference**2 / variance
+            least = min(least, weights[i, j])
+    plan.scale[0] = PASSIVE_RATE * math.exp(-least)
+    for i in range(items):
+        weights[i, i] = 0.0
+        for j in range(i):
+            excess, weight = weights[i, j] - least, 0.0
+            if excess < _NEGLIGIBLE:
+                weight = math.exp(-excess) / contrast(belief.covariance, i, j)
+            weights[i, j] = weights[j, i] = -weight
+            weights[i, i] += weight
+            weights[j, j] += weight
+    plan.formed[0] = False
+
+
+@lean_kernel
+def form(plan: Plan, belief: Belief, goal: Goal) -> None:
+    """Compute S L S with no question open."""
+    if goal.selection == EXPECTED_LOSS or goal.cost:
+        dense.multiply(belief.covariance, plan.laplacian, plan.covariance)
+        dense.multiply(plan.covariance, belief.covariance, plan.reach)
+    dense.copy(belief.covariance, plan.covariance)
+    for i in range(len(plan.waiting)):
+        for j in range(i):
+            plan.waiting[i, j] = 0.0
+    plan.formed[0] = True
+
+
+@lean_kernel
+def add_precision(plan: Plan, goal: Goal, i: int, j: int, precision: float) -> None:
+    """Carry S and S L S along when the difference of two items gains (or loses) precision."""
+    shift, echo = plan.work[0], plan.work[1]
+    dense.row_difference(plan.covariance, i, j, shift)
+    gain = precision / (1.0 + precision * (shift[i] - shift[j]))
+    dense.subtract_outer(plan.covariance, gain, shift, shift)
+    if goal.selection == EXPECTED_LOSS:
+        dense.row_difference(plan.reach, i, j, echo)
+        own = echo[i] - echo[j]
+        for k in range(len(echo)):
+            echo[k] = 2.0 * echo[k] - gain * own * shift[k]
+        dense.subtract_outer(plan.reach, gain, shift, echo)
+
+
+@lean_kernel
+def allow_for_open_questions(plan: Plan, goal: Goal, tally: Tally) -> None:
+    for i in range(len(plan.waiting)):
+        for j in range(i):
+            change = tally.waiting[i, j] - plan.waiting[i, j]
+            if change != 0.0:
+                add_precision(plan, goal, i, j, change * plan.information[i, j])
+                plan.waiting[i, j] = tally.waiting[i, j]
+
+
+@lean_kernel
+def best_pair(
+    plan: Plan, belief: Belief, goal: Goal, tally: Tally, prices: np.ndarray, look_ahead: bool
+) -> tuple[int, int, float, float]:
+    """The allowed pair that is worth most, its worth, and the mean worth of the allowed pairs.
+
+    With ``look_ahead`` the pair's own order is valued by optimal stopping, as it can be asked until it is
+    clear.
+    """
+    first, second, best, total = tally.pairs[0, 1], tally.pairs[0, 0], 0.0, 0.0
+    by_cost = goal.cost > 0.0 and (look_ahead or not goal.settling)
+    for i in range(len(plan.lots)):
+        for j in range(i):
+            if not tally.allowed[i, j] or (by_cost and is_given_up(goal, tally, i, j)):
+                continue
+            variance, information = contrast(plan.covariance, i, j), plan.information[i, j]
+            gain = information / (1.0 + information * variance)
+            if plan.scatter[0] > 0.0 and goal.selection == EXPECTED_LOSS:
+                # Repeats of a pair tell more and more of its own quirk, and less of the scores.
+                repeats = tally.wins[i, j] + tally.wins[j, i] + plan.waiting[i, j]
+                gain /= (1.0 + plan.scatter[0] * information * repeats) ** 2
+            if goal.selection == INFORMATION_GAIN and not look_ahead:
+                worth = gain * variance
+            else:
+                worth = gain * contrast(plan.reach, i, j)
+            if look_ahead:
+                worth *= plan.scale[0]
+                if counts(goal, plan.chosen, i, j):
+                    error = math.sqrt(variance)
+                    z, speed = allow_for_gap((belief.mean[i] - belief.mean[j]) / error, goal.gap / error)
+                    stride = gain * variance * speed
+                    worth += stride * break_even(prices, z, stride, goal.gap_information)
+                    worth += gain * plan.scale[0] * plan.laplacian[i, j] * variance**2  # its passive share
+            total += worth
+            if worth * plan.lots[i] * plan.lots[j] > best * plan.lots[first] * plan.lots[second]:
+                first, second, best = i, j, worth
+    return second, first, best, total / len(tally.pairs)

@@ -1,0 +1,142 @@
+"""The constrained MLE (8) and the GLR statistics of (9) and (10)."""
+
+import math
+
+import numpy as np
+
+from bayesrank.arguments import BTL
+from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.streams import uniform
+from bayesrank.support.convex import evaluate
+from bayesrank.support.problem import (
+    Problem,
+    constrain,
+    copy,
+    drop_order_constraints,
+    set_anchor,
+    sort_descending,
+)
+from bayesrank.support.search import search
+
+
+@lean_kernel
+def start_afresh(p: Problem, key: int) -> None:
+    """Relabel and mirror the items at random, so that among equal maxima none gains from its position."""
+    for item in range(p.items):
+        other = int(uniform(key, item) * (item + 1))
+        p.label[item] = p.label[other]
+        p.label[other] = item
+        p.estimate[item] = p.witness[item] = 0.0
+    p.sign = 1.0 if uniform(key, p.items) < 0.5 else -1.0
+    p.ridge = p.relieved = 0.0
+    set_anchor(p, p.label[0])
+
+
+@lean_kernel
+def _dominates(p: Problem, a: int, b: int) -> bool:
+    """Whether a and b met every other item equally often and a did better, so that it never hurts to give
+    a the higher of their scores. Under BTL only the total of wins matters."""
+    lead = p.counts[a, b] - p.counts[b, a]
+    always = lead >= 0.0
+    for k in range(p.items):
+        if k != a and k != b:
+            if p.counts[a, k] + p.counts[k, a] != p.counts[b, k] + p.counts[k, b]:
+                return False
+            lead += p.counts[a, k] - p.counts[b, k]
+            always &= p.counts[a, k] >= p.counts[b, k]
+    return (always or p.model == BTL) and (lead > 0.0 or (lead == 0.0 and a < b))
+
+
+@lean_kernel
+def _load(p: Problem, wins: np.ndarray) -> None:
+    terms, scale = 0, 0.0
+    for i in range(p.items):
+        for j in range(i):
+            a, b = (p.label[i], p.label[j]) if p.sign > 0.0 else (p.label[j], p.label[i])
+            if p.gap > 0.0:
+                p.counts[a, b], p.counts[b, a] = wins[i, j], wins[j, i]
+            if wins[i, j] + wins[j, i] > 0.0:
+                p.first[terms], p.second[terms], p.wins[terms], p.losses[terms] = a, b, wins[i, j], wins[j, i]
+                scale += wins[i, j] + wins[j, i]
+                terms += 1
+    p.terms, p.scale = terms, scale if terms else 1.0
+    for i in range(p.items if p.gap > 0.0 else 0):
+        for j in range(p.items):
+            p.dominates[i, j] = i != j and i != p.anchor and j != p.anchor and _dominates(p, i, j)
+
+
+@lean_kernel
+def maximise_likelihood(p: Problem, wins: np.ndarray, halt: np.ndarray) -> None:
+    """Set ``estimate``, ``estimate_loss`` and ``order``, starting from the last estimate."""
+    _load(p, wins)
+    drop_order_constraints(p)
+    copy(p.estimate, p.theta, p.items)
+    p.estimate_loss = search(p, math.inf, halt)
+    copy(p.best, p.estimate, p.items)
+    sort_descending(p.estimate, p.order, p.items)
+
+
+@lean_kernel
+def read_estimate(p: Problem, scores: np.ndarray) -> None:
+    for item in range(p.items):
+        scores[item] = p.sign * p.estimate[p.label[item]] + 0.0  # the sum turns -0.0 into 0.0
+
+
+@lean_kernel
+def _loss_of_reversal(p: Problem, high: int, low: int, limit: float, halt: np.ndarray) -> float:
+    """The log-likelihood lost by putting ``low`` above ``high``, or ``limit`` if it is at least that."""
+    drop_order_constraints(p)
+    constrain(p, low, high, p.gap)
+    copy(p.estimate, p.theta, p.items)
+    middle = 0.5 * (p.estimate[high] + p.estimate[low])
+    p.theta[high], p.theta[low] = middle - 0.5 * p.gap, middle + 0.5 * p.gap
+    cutoff = p.estimate_loss + limit
+    value = search(p, cutoff, halt)
+    return max(0.0, value - p.estimate_loss) if value < cutoff else limit
+
+
+@lean_kernel
+def fill_glr(p: Problem, out: np.ndarray, halt: np.ndarray) -> None:
+    """The GLR matrix, once the likelihood is maximised."""
+    for i in range(p.items):
+        out[i, i] = 0.0
+        for j in range(i):
+            a, b = p.label[i], p.label[j]
+            high, low, sign = (a, b, p.sign) if p.estimate[a] >= p.estimate[b] else (b, a, -p.sign)
+            loss = _loss_of_reversal(p, high, low, math.inf, halt)
+            out[i, j], out[j, i] = sign * loss + 0.0, 0.0 - sign * loss
+
+
+@lean_kernel
+def _witness_holds(p: Problem, threshold: float) -> bool:
+    """Whether the scores that last prevented a stop still rank otherwise and still fit well enough."""
+    reversed_somewhere = False
+    for place in range(p.items - 1):
+        reversed_somewhere |= p.witness[p.order[place + 1]] - p.witness[p.order[place]] >= p.gap - 1e-10
+    if not reversed_somewhere:
+        return False
+    copy(p.witness, p.theta, p.items)
+    return evaluate(p) - p.estimate_loss < threshold
+
+
+@lean_kernel
+def separated(p: Problem, threshold: float, summed: bool, halt: np.ndarray) -> bool:
+    """Whether T1 (``summed``) or T2 stops, once the likelihood is maximised.
+
+    Any other ranking reverses two neighbours, so they decide T2. Mostly no search is needed: one close
+    alternative, kept from step to step, shows that the run goes on.
+    """
+    if _witness_holds(p, threshold):
+        return False
+    limit = threshold + 40.0 if summed else threshold  # beyond this a term cannot change the sum
+    total = 0.0
+    for distance in range(1, p.items if summed else 2):
+        for place in range(p.items - distance):
+            loss = _loss_of_reversal(p, p.order[place], p.order[place + distance], limit, halt)
+            if loss < threshold:
+                copy(p.best, p.witness, p.items)
+                return False
+            total += math.exp(threshold - loss)
+            if summed and total > 1.0:
+                return False
+    return True

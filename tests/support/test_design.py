@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import bayesrank as br
+from bayesrank.support.api import difficulty
+from tests import slow_twins
+
+DATA = Path(__file__).parents[1] / "data"
+W = br.Support()
+
+
+def assert_certified(design):
+    assert 0 < design.value <= design.upper_bound <= design.value * (1 + 1e-4)
+    assert design.weights.min() >= 0
+    assert np.triu(design.weights, 1).sum() == pytest.approx(1)
+    np.testing.assert_array_equal(design.weights, design.weights.T)
+
+
+def assert_matches_listing(theta, support, model):
+    """The weights attain the value over all pieces, and no weights beat those pieces' closest points."""
+    design, pairs = br.optimal_design(theta, support, model), np.triu_indices(len(theta), 1)
+    assert_certified(design)
+    gains = slow_twins.alternatives(theta, design.weights, support, model)[:, *pairs] / design.value
+    assert (gains @ design.weights[pairs]).min() == pytest.approx(1, abs=1e-6)
+    least_total = optimize.linprog(np.ones(len(pairs[0])), -gains, -np.ones(len(gains))).fun
+    assert 1 / least_total < 1.002
+
+
+def test_every_reference_case_matches():
+    for case in json.loads((DATA / "solver_cases.json").read_text())["design"]:
+        design = br.optimal_design(case["theta"], br.Support(**case["support"]), case["model"])
+        assert_certified(design)
+        assert case["D_low"] * (1 - 1e-4) <= design.value <= case["D_high"] * (1 + 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("items", "support", "model"), [(6, br.Support(3, 0.2, "euclidean"), "thurstone"), (7, W, "btl")]
+)
+def test_design_matches_a_listing_of_all_pieces(items, support, model):
+    assert_matches_listing(support.sample(items, 1, seed=items)[0], support, model)
+
+
+@pytest.mark.parametrize("theta", [[0, 3, 2.9, -3], [0, 0.1, 0.2, 0.3], [0, -3, 3], [0, 2.8, 2.9, 3], [0, 3]])
+@pytest.mark.parametrize("model", ["btl", "thurstone"])
+def test_scores_on_the_edges_of_the_support_match_a_listing(theta, model):
+    assert_matches_listing(np.array(theta, float), W, model)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_certificate_closes_on_random_supports(seed):
+    rng = np.random.default_rng(seed)
+    items, radius = int(rng.integers(2, 11)), rng.choice([0.5, 3, 12, 50])
+    support = br.Support(radius, rng.choice([0, 1e-4, 0.05]) * radius, rng.choice(["max", "euclidean"]))
+    for theta in support.sample(items, 20, seed):
+        assert_certified(br.optimal_design(theta, support, ("btl", "thurstone")[seed % 2]))
+
+
+@pytest.mark.parametrize("distance", [1e-3, 1e-5, 1e-7, 2e-9])
+def test_a_near_tie_on_the_box_has_the_limiting_value(distance):
+    design = br.optimal_design([0, 1, 1 + distance, -2], br.Support(gap=0))
+    assert_certified(design)
+    assert design.value == pytest.approx(distance**2 / 8, rel=1e-3)
+
+
+def test_taking_few_pairs_first_loses_nothing_on_a_larger_box():
+    box = br.Support(gap=0)
+    theta = np.r_[0, np.linspace(0.2, 3, 10), -np.linspace(0.3, 3, 9)]
+    design = br.optimal_design(theta, box)
+    assert_certified(design)
+    mirror = br.optimal_design(theta, box, solver="mirror", iterations=300, step=300.0)
+    assert 0.7 * design.value < mirror.value <= design.upper_bound
+    assert design.value <= mirror.upper_bound
+
+
+def test_tied_scores_have_no_drift_and_share_the_weight():
+    design = br.optimal_design([0, 1, 1, 1, 2], br.Support(gap=0))
+    assert design.value == design.upper_bound == 0
+    np.testing.assert_allclose(design.weights[1:4, 1:4], (1 - np.eye(3)) / 3)
+
+
+def test_mirror_descent_is_algorithm_2():
+    theta = np.array([0, 0.7, -1.9])
+    design = br.optimal_design(theta, W, solver="mirror", iterations=30, step=2.0)
+    np.testing.assert_allclose(design.weights, slow_twins.mirror_descent(theta, W, "btl", 30, 2.0), atol=1e-6)
+    assert design.value < br.optimal_design(theta, W).value < design.upper_bound
+
+
+@pytest.mark.parametrize("norm", ["max", "euclidean"])
+def test_mean_difficulty_matches_brute_force(norm):
+    support = br.Support(norm=norm)
+    values = difficulty(support.sample(3, 50_000), support)
+    expected = json.loads((DATA / "three_items.json").read_text())[norm]["mean_inverse_D"]
+    assert values.mean() == pytest.approx(expected, abs=4 * values.std() / np.sqrt(len(values)))
+
+
+@pytest.mark.parametrize(
+    ("theta", "message"),
+    [
+        ([0, 4, 1], "outside"),
+        ([0, 1, 1.05], "outside"),
+        ([1, 2, 3], "must be 0"),
+        ([0, np.nan], "finite"),
+        (0, "shape"),
+    ],
+)
+def test_scores_outside_the_support_are_refused(theta, message):
+    with pytest.raises(br.InputError, match=message):
+        br.optimal_design(theta, W)
