@@ -50,7 +50,7 @@ def in_memory(name, policy, items):
 def on_disk(e, case):
     with closing(sqlite3.connect(e.path.with_name("bare"), isolation_level=None)) as bare:
         bare.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE IF NOT EXISTS t (x)"
+            "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; CREATE TABLE IF NOT EXISTS t (x)"
         )
 
         def two_commits():

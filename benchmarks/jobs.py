@@ -230,9 +230,7 @@ def experiment(answers, on_disk):
 
     def commits():
         database = sqlite3.connect(unused_path(), isolation_level=None)
-        database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE log (entry)"
-        )
+        database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; CREATE TABLE log (entry)")
         for entry in range(2 * answers):
             database.execute("INSERT INTO log VALUES (?)", (entry,))
         database.close()

@@ -27,7 +27,6 @@ def open_desk(file: Path) -> "Desk":
     from bayesrank.experiment.log import Log
 
     desk = Desk(Log(file.absolute()), [])
-    click.get_current_context().call_on_close(desk.close)
     desk.read(lambda: None)
     return desk
 
@@ -97,9 +96,7 @@ def start(
     names = read_items(items, column, encoding, sheet)
     collected = read_comparisons(comparisons, encoding=encoding) if comparisons else None
     pairs = read_pairs(forbidden, encoding) if forbidden else []
-    Experiment(
-        names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry
-    ).close()
+    Experiment(names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry)
     click.echo(printable(f"Started {file} with {counted(len(names), 'item')}: {listing(names)}."))
 
 

@@ -77,19 +77,15 @@ class Experiment:
         if policy is not None:
             stored_policy.describe(policy)
         self._desk = Desk(Log(checked_path(path)), stored_policy.own_parts(policy) if policy else [])
-        try:
-            stored_policy.require_same(policy or self.policy, self.policy)
-        except BaseException:
-            self.close()
-            raise
+        stored = self.policy
+        stored_policy.require_same(policy or stored, stored)
         self._inherited = [
             number for number in self._desk.ledger.open if number not in self._desk.ledger.held
         ]
         return self
 
     def close(self) -> None:
-        """Let go of the file. Every answer is safe without this."""
-        self._desk.close()
+        """There is nothing to let go of: the file is open only during a call."""
 
     def __enter__(self) -> Self:
         return self
@@ -123,9 +119,7 @@ class Experiment:
     @property
     def done(self) -> bool:
         """Whether the policy stops on the answers so far. A late answer or a change can undo that."""
-        if done := bool(self._desk.read(self._desk.reason)):
-            self._desk.read(self._desk.log.checkpoint)  # a notebook stays open while its file is copied
-        return done
+        return bool(self._desk.read(self._desk.reason))
 
     @property
     def open_questions(self) -> list[Question]:
@@ -271,5 +265,4 @@ class Experiment:
         """The ranking and all else on where the experiment stands. Looking changes no later question."""
         from bayesrank.experiment.status import Status
 
-        self._desk.read(self._desk.log.checkpoint)
         return self._desk.read(Status.of, self._desk)

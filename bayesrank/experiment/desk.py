@@ -1,6 +1,5 @@
 """Transactions on one experiment. Each starts by catching up with what other processes have logged."""
 
-import multiprocessing.util
 import os
 import sqlite3
 import threading
@@ -14,7 +13,7 @@ from bayesrank.errors import InputError
 from bayesrank.experiment import holders
 from bayesrank.experiment.answers import ConflictError, Question, in_words, share_of
 from bayesrank.experiment.ledger import Ledger
-from bayesrank.experiment.log import Event, Log, StorageError
+from bayesrank.experiment.log import Event, Log
 
 if TYPE_CHECKING:
     from bayesrank.experiment.driver import Driver
@@ -67,13 +66,6 @@ class Desk:
                     raise log.explain(error) from error
                 raise
 
-    def close(self) -> None:
-        """Leave every answer in the main file, even if others still have it open."""
-        if self._shared:
-            with self.lock:
-                self.log.checkpoint()
-                self.log.close()
-
     def _catch_up(self) -> None:
         # A user's rule may read the experiment, and must not move the ledger under the driver.
         if (self._stale or self._shared) and not self._stepping:
@@ -86,9 +78,7 @@ class Desk:
             except InputError:
                 raise
             except (LookupError, TypeError, ValueError, EOFError) as error:
-                raise StorageError(
-                    f"{self.log.path} is damaged ({error!r}). Restore it from a copy."
-                ) from error
+                raise self.log.explain(error) from error
             self._stale = False
 
     def append(self, *events: Event) -> None:
@@ -211,7 +201,7 @@ class Desk:
         return self.shown(number, told.left, told.right)
 
 
-# A connection carried across a fork believes that it holds locks which it does not, and can lose commits.
+# A fork waits for other threads' transactions, whose locks and connections the child could not use or free.
 _DESKS: "weakref.WeakSet[Desk]" = weakref.WeakSet()
 _FORKING = threading.RLock()
 _paused: list[Desk] = []
@@ -222,8 +212,6 @@ def _before_fork() -> None:
     for desk in list(_DESKS):
         desk.lock.acquire()
         _paused.append(desk)
-        if not desk.log.writing:
-            desk.log.close()
 
 
 def _after_fork() -> None:
@@ -232,20 +220,5 @@ def _after_fork() -> None:
     _FORKING.release()
 
 
-def _close_all() -> None:
-    """People copy the main file alone, and Python does not promise to close connections as it ends."""
-    for desk in list(_DESKS):
-        if desk.lock.acquire(timeout=1):  # a daemon thread may never let go
-            desk.close()
-            desk.lock.release()
-
-
-def _close_at_exit(_: object = None) -> None:
-    # Unlike atexit, this also runs when a worker of multiprocessing ends.
-    multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
-
-
-_close_at_exit()
-multiprocessing.util.register_after_fork(_DESKS, _close_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,19 +1,24 @@
 """The SQLite file: a log that is only appended to, and a summary of it that saves replaying it all."""
 
 import contextlib
-import logging
-import os
 import sqlite3
-import time
-from collections.abc import Iterable, Sequence
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayesrank.errors import BayesrankError, InputError
+from bayesrank.experiment import leftovers, locks
+from bayesrank.experiment.leftovers import LAST_ROW, MAGIC, ROW_AT
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"BRnk")
-_SECONDS_BEFORE_NOTICE = 10
+_HEADER_BYTES = 100
+_SEAL = struct.Struct("<qI")  # ends a summary: the position that it sums up, and a checksum
+# EXTRA also syncs the deletion of the journal, which is the commit. Without spills, nothing reaches the file
+# before then.
+_SETTINGS = ("synchronous = EXTRA", "fullfsync = ON", "cache_spill = OFF", "trusted_schema = OFF")
 
 _SCHEMA = f"""
 BEGIN;
@@ -61,135 +66,154 @@ class Event(NamedTuple):
 
 
 class Log:
-    """Without a path the database is in memory. Callers hold a lock, and pass errors to ``explain``."""
+    """Without a path the database is in memory. Callers hold a lock, and pass errors to ``explain``.
+
+    A file is open only during a transaction or a query, so in between it may be copied, moved or replaced.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._cursor: sqlite3.Cursor | None = None
-        if path is not None and not path.is_file():
+        self._transaction = contextlib.ExitStack()
+        self._seen: list[Any] = []  # the last row, by which the file is known again
+        if path is None:
+            self._cursor = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False).cursor()
+        elif not path.is_file():
             raise InputError(f"There is no file {path}. Check the path, or start an experiment there.")
-        self._identity = path and path.stat()
 
     @classmethod
     def create(cls, path: Path | None, events: Iterable[Event]) -> "Log":
-        if path is not None:
-            try:
-                path.touch(exist_ok=False)
-            except FileExistsError:
-                raise InputError(
-                    f"{path} already exists. Choose another path. To resume an experiment there, use "
-                    "Experiment.open, or any command but start."
-                ) from None
-            except OSError as error:
-                raise StorageError(f"{path} cannot be made: {error.strerror}. Choose another path.") from None
+        if path is None:
+            (log := cls(None))._fill(events)
+            return log
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            raise InputError(
+                f"{path} already exists. Choose another path. To resume an experiment there, use "
+                "Experiment.open, or any command but start."
+            ) from None
+        except OSError as error:
+            raise StorageError(f"{path} cannot be made: {error.strerror}. Choose another path.") from None
         log = cls(path)
         try:
-            log._cursor = log._connect()
-            log._cursor.executescript(_SCHEMA)
-            log.append(events)
-            log.commit()
-            log.run("PRAGMA journal_mode = WAL")
+            leftovers.set_aside(path, "-wal", "-journal")
+            with log._connected(path, leftovers.USUAL):
+                log._fill(events)
         except BaseException as error:
-            log.close()
-            if path is not None:
-                path.unlink()
+            path.unlink()
             if isinstance(error, sqlite3.Error):
                 raise log.explain(error) from error
             raise
         return log
 
-    def _connect(self) -> sqlite3.Cursor:
-        address = "file::memory:" if self.path is None else f"{self.path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(
-            address, timeout=0.05, isolation_level=None, check_same_thread=False, uri=True
-        )
-        return connection.cursor()
+    def _fill(self, events: Iterable[Event]) -> None:
+        assert self._cursor is not None
+        self._cursor.executescript(_SCHEMA)
+        self.append(events)
+        self.commit()
 
-    def _open(self) -> sqlite3.Cursor:
-        self._cursor = cursor = self._connect()
+    @contextlib.contextmanager
+    def _connected(self, path: Path, way: str) -> Iterator[sqlite3.Connection]:
+        with contextlib.closing(leftovers.connect(path, way)) as connection:
+            try:
+                self._cursor = connection.cursor()
+                for setting in _SETTINGS:
+                    self.run(f"PRAGMA {setting}")
+                yield connection
+            finally:
+                self._cursor = None
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[None]:
+        assert self.path is not None
+        path = self.path.resolve()  # as SQLite does, to name the journal
         try:
-            if self.run("PRAGMA application_id").fetchall() != [(APPLICATION_ID,)]:
-                raise self._not_an_experiment()
-            ((version,),) = self.run("PRAGMA user_version").fetchall()
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path} has the newer format version {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade bayesrank."
-                )
-            self.run("PRAGMA synchronous = FULL")
-            self.run("PRAGMA trusted_schema = OFF")
-        except BaseException:
-            self.close()
-            raise
-        return cursor
+            try:
+                file = path.open("r+b", buffering=0)
+            except OSError:
+                file = path.open("rb", buffering=0)
+        except FileNotFoundError:
+            raise StorageError(f"{self.path} was moved or deleted while in use. Put it back.") from None
+        except OSError as error:
+            raise StorageError(f"{self.path} cannot be read: {error.strerror}. Make it readable.") from None
+        with file, locks.turn(file, path):
+            file.seek(0)
+            self._check(header := file.read(_HEADER_BYTES))
+            with self._connected(path, leftovers.way_to_open(path, file, header)) as connection:
+                if not self._seen:
+                    self.run("BEGIN")
+                    self.run(LAST_ROW)  # which waits for the lock that the check needs
+                    if not leftovers.is_sound(path, connection):
+                        raise self._damaged("parts of it are missing")
+                    connection.rollback()
+                elif self.run(ROW_AT, self._seen[0][:1]) != self._seen:
+                    raise StorageError(f"{self.path} was replaced while in use. Open it again.")
+                self._seen = self.run(LAST_ROW)
+                yield
 
-    def _not_an_experiment(self) -> InputError:
-        return InputError(f"{self.path} is not an experiment. Give a file that bayesrank has started.")
+    def _check(self, header: bytes) -> None:
+        """Before SQLite opens it, which can change a file and those beside it."""
+        if not header:
+            raise InputError(f"{self.path} is empty: damaged, or not an experiment. Restore it from a copy.")
+        if len(header) < _HEADER_BYTES and MAGIC.startswith(header[: len(MAGIC)]):
+            raise self._damaged("it is cut short")
+        if not header.startswith(MAGIC) or int.from_bytes(header[68:72]) != APPLICATION_ID:
+            raise InputError(f"{self.path} is not an experiment. Give a file that bayesrank has started.")
+        if (version := int.from_bytes(header[60:64])) > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has the newer format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade bayesrank."
+            )
 
-    def explain(self, error: sqlite3.Error) -> BayesrankError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_NOTADB:
-            return self._not_an_experiment()
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
-            return StorageError(f"{self.path} is damaged ({error}). Restore it from a copy.")
-        full = code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-        remedy = "Free some disk space if it is full" if full else "Make the file and its folder writable"
-        return StorageError(f"{self.path} cannot be written ({error}). {remedy}, and try again.")
+    def _damaged(self, fault: object) -> StorageError:
+        return StorageError(
+            f"{self.path} is damaged ({fault}). Restore it from a copy. If it was moved after a crash, bring "
+            "its -journal or -wal file along."
+        )
 
-    def run(self, statement: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
-        """Wait for other processes however long they take, in spells so short that Ctrl-C is heard."""
-        cursor, notice_at = self._cursor or self._open(), 0.0
+    def explain(self, error: Exception) -> StorageError:
+        if leftovers.is_damage(error):
+            return self._damaged(error)
+        return StorageError(
+            f"{self.path} cannot be written ({error}). Free some disk space, or make the file and its folder "
+            "writable, and try again."
+        )
+
+    def run(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
+        if self._cursor is None:
+            with self._opened():
+                return self.run(statement, values)
+        pauses = None
         while True:
             try:
-                return cursor.execute(statement, values)
+                return self._cursor.execute(statement, values).fetchall()
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
                     raise
-            notice_at = notice_at or time.monotonic() + _SECONDS_BEFORE_NOTICE
-            if time.monotonic() > notice_at:
-                logging.getLogger(__name__).warning(
-                    "Waiting for another process to finish with %s", self.path
-                )
-                notice_at = float("inf")
-            time.sleep(0.001)
+            next(pauses := pauses or locks.pauses(self.path))
 
     def begin(self) -> None:
-        # SQLite would go on writing to a file that has lost its name, where nobody could find the answers.
-        if self.path and self._identity:
-            with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(os.stat(self.path), self._identity):
-                    self.run("BEGIN IMMEDIATE")
-                    return
-            raise StorageError(f"{self.path} was moved or deleted while in use. Put it back.")
-        self.run("BEGIN")
+        if self._cursor is None:
+            self._transaction.enter_context(self._opened())
+        self.run("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
+        last = self.run(LAST_ROW) if self.path else []
         self.run("COMMIT")
+        if self.path:
+            self._seen = last
+            self._transaction.close()
 
     def roll_back(self) -> None:
-        if self._cursor is not None:
-            self._cursor.connection.rollback()
-
-    @property
-    def writing(self) -> bool:
-        return self._cursor is not None and self._cursor.connection.in_transaction
-
-    def checkpoint(self) -> None:
-        """Copy recent commits into the main file. If that fails they are still safe in the one beside it."""
-        if self._cursor is not None and self.path is not None:
-            with contextlib.suppress(sqlite3.Error):
-                self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-
-    def close(self) -> None:
-        """The next statement connects again."""
-        if self._cursor is not None:
-            connection = self._cursor.connection
-            self._cursor.close()
-            self._cursor = None
-            connection.close()
+        with self._transaction:
+            if self._cursor is not None:
+                self._cursor.connection.rollback()
 
     def append(self, events: Iterable[Event]) -> None:
-        (self._cursor or self._open()).executemany(_INSERT, events)
+        assert self._cursor is not None
+        self._cursor.executemany(_INSERT, events)
 
     def after(self, position: int) -> list[Event]:
         return list(map(Event._make, self.run(_AFTER, (position,))))
@@ -201,16 +225,24 @@ class Log:
         """(left, right, share, weight, judge, flag) of the comparisons up to there, or of one judge's."""
         columns, whose = "left_item, right_item, share, weight, judge, flag", "(?2 IS NULL OR judge = ?2)"
         query = f"SELECT {columns} {_STANDING} AND {whose} ORDER BY position"
-        return self.run(query, (position, judge)).fetchall()
+        return self.run(query, (position, judge))
 
     def last_answered(self, position: int, judge: str | None) -> int | None:
         whose = "kind = 'answer' AND (?2 IS NULL OR judge = ?2)"
         query = f"SELECT question {_STANDING} AND {whose} ORDER BY position DESC LIMIT 1"
-        return next((question for (question,) in self.run(query, (position, judge)).fetchall()), None)
+        return next((question for (question,) in self.run(query, (position, judge))), None)
 
     def summary(self, layout: int) -> tuple[str, bytes] | None:
-        rows = self.run("SELECT facts, counts FROM summary WHERE layout = ?", (layout,)).fetchall()
-        return rows[0] if rows else None
+        """None unless it is whole, which SQLite cannot tell after a commit that was cut short."""
+        for facts, sealed in self.run("SELECT facts, counts FROM summary WHERE layout = ?", (layout,)):
+            counts, seal = sealed[: -_SEAL.size], sealed[-_SEAL.size :]
+            if counts and seal == self._seal(_SEAL.unpack(seal)[0], facts, counts):
+                return facts, counts
+        return None
 
     def keep_summary(self, layout: int, facts: str, counts: bytes) -> None:
-        self.run("INSERT OR REPLACE INTO summary VALUES (?, ?, ?)", (layout, facts, counts))
+        sealed = counts + self._seal(self.run(LAST_ROW)[0][0], facts, counts)
+        self.run("INSERT OR REPLACE INTO summary VALUES (?, ?, ?)", (layout, facts, sealed))
+
+    def _seal(self, position: int, facts: str, counts: bytes) -> bytes:
+        return _SEAL.pack(position, zlib.crc32(f"{self.run(ROW_AT, (position,))}{facts}".encode() + counts))

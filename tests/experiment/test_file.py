@@ -1,7 +1,6 @@
 import multiprocessing
 import os
 import random
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -80,26 +79,6 @@ def test_a_killed_run_resumes_as_if_nothing_had_happened(tmp_path):
     assert e.comparisons.equals(whole.comparisons)
 
 
-@pytest.mark.parametrize(
-    "ending",
-    ["work()", pytest.param("multiprocessing.get_context('fork').Process(target=work).start()", marks=forks)],
-)
-def test_the_main_file_alone_holds_every_answer_when_a_process_ends_without_close(tmp_path, ending):
-    e = br.Experiment(range(3), POLICY, tmp_path / "e")  # stays open, so SQLite itself would fold nothing in
-    e.ask_batch(5)
-    code = "import multiprocessing, sys; from bayesrank import Experiment; kept = []\ndef work():\n"
-    code += " kept.append(Experiment.open(sys.argv[1])); kept[0].tell_batch({1: 'left', 2: 'tie'})\n"
-    subprocess.run([sys.executable, "-c", code + ending, e.path], check=True)
-    assert br.Experiment.open(shutil.copy(e.path, tmp_path / "copy")).spent == 2
-
-
-def test_the_main_file_alone_holds_every_answer_once_the_experiment_is_done(tmp_path):
-    e = br.Experiment(range(3), br.Policy(br.Uniform(), br.Budget(5)), tmp_path / "e")
-    while not e.done:
-        e.tell(e.ask(), "left")
-    assert br.Experiment.open(shutil.copy(e.path, tmp_path / "copy")).spent == 5
-
-
 def test_a_writer_waits_for_another_process(tmp_path):
     e = br.Experiment(range(3), POLICY, tmp_path / "e")
     q = e.ask()
@@ -110,28 +89,26 @@ def test_a_writer_waits_for_another_process(tmp_path):
         assert e.tell(q, "left")
 
 
-def test_a_full_disk_is_a_clear_error_and_the_answer_can_be_told_later(tmp_path):
+def test_a_full_disk_is_a_clear_error_and_the_answer_can_be_told_later(tmp_path, monkeypatch):
     e = br.Experiment(range(3), POLICY, tmp_path / "e")
     questions = e.ask_batch(300)
-    e._desk.log.run("PRAGMA max_page_count = 1").fetchall()
-    with pytest.raises(br.BayesrankError, match="disk is full"):
+    with monkeypatch.context() as patch, pytest.raises(br.BayesrankError, match="disk is full"):
+        patch.setattr("bayesrank.experiment.log._SETTINGS", ["max_page_count = 1"])
         e.tell_batch((q, "left") for q in questions)
     assert e.spent == br.Experiment.open(e.path).spent == 0
-    e.close()
     assert e.tell_batch((q, "left") for q in questions) == 300
 
 
 def test_a_file_that_cannot_grow_keeps_every_acknowledged_answer(tmp_path):
     resource = pytest.importorskip("resource")
     e = br.Experiment(range(3), POLICY, tmp_path / "e")
-    questions, limits = e.ask_batch(100), resource.getrlimit(resource.RLIMIT_FSIZE)
-    e.close()
+    questions, limits = e.ask_batch(300), resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def tell_all():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
         with pytest.raises(br.BayesrankError, match="disk space"):
             br.Experiment(range(3), POLICY, tmp_path / "new")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (e.path.stat().st_size + 5000, limits[1]))
         with pytest.raises(br.BayesrankError, match="disk space"):
             for question in questions:
                 acknowledged.value += e.tell(question, "left")
@@ -140,7 +117,7 @@ def test_a_file_that_cannot_grow_keeps_every_acknowledged_answer(tmp_path):
     (process := multiprocessing.get_context("fork").Process(target=tell_all)).start()
     process.join()
     assert process.exitcode == 0 and not (tmp_path / "new").exists()
-    assert 0 < acknowledged.value == e.spent == 100 - len(e.open_questions)
+    assert 0 < acknowledged.value == e.spent == 300 - len(e.open_questions)
 
 
 def test_refusals_leave_the_file_as_it_was(tmp_path):
