@@ -1,5 +1,6 @@
 """What all results share: a table, shown safely in a terminal, a notebook, JSON or a spreadsheet."""
 
+import csv
 import html
 import itertools
 import json
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 if TYPE_CHECKING:
     import pandas as pd
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_IN_REPR = 40
 
@@ -45,6 +46,10 @@ class Result:
 def printable(text: str) -> str:
     """The text with the characters that would steer a terminal spelt out."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def listing(names: Collection[str], most: int = 6) -> str:
@@ -96,7 +101,12 @@ def text_table(table: "pd.DataFrame", most_rows: int | None = None, decimals: in
 
 
 def csv_table(table: "pd.DataFrame") -> str:
-    return _with_text(table, spreadsheet_safe).to_csv(index=False, lineterminator="\n")
+    flat = _with_text(table, spreadsheet_safe)
+    text = flat.to_csv(index=False, lineterminator="\n")
+    # A carriage return in a name would start a row, but is not always quoted.
+    return (
+        flat.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text
+    )
 
 
 def _plain(value: Any) -> Any:

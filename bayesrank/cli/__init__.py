@@ -3,15 +3,15 @@
 import atexit
 import gc
 import importlib
-import io
-import sys
 import warnings
 from typing import Any
 
 import click
 
 from bayesrank import __version__
+from bayesrank.cli.printing import remark
 from bayesrank.errors import BayesrankError
+from bayesrank.results import printable_lines
 
 # Each has a module of that name with a ``command``. Heavy imports wait inside it, so --help answers at once.
 COMMANDS = ("fit", "posterior", "experiment", "simulate", "paper", "check-risk")
@@ -29,12 +29,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_, **__: remark(*f"Warning: {message}".split("\n"))
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except (BayesrankError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable_lines(str(error))) from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Use fewer items, runs or draws.") from error
 
@@ -45,5 +45,3 @@ def main() -> None:
     """Rank items from noisy pairwise comparisons."""
     # Python's last search for garbage among the libraries' objects would take a fifth of a small run.
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot hold every name otherwise

@@ -6,6 +6,7 @@ import click
 
 from bayesrank.arguments import MODELS
 from bayesrank.cli import options
+from bayesrank.cli.printing import remark, show
 from bayesrank.cli.prior import support_options, take_prior
 
 
@@ -59,9 +60,9 @@ def command(
     )
     if output_format == "table":
         for name, numbers in result.details.items():
-            click.echo(f"{name}\n{text_table(numbers)}\n")
+            show(f"{name}\n{text_table(numbers)}\n")
     document = {"passed": result.passed, "checks": result.table, "details": result.details}
-    click.echo(render(result.table, output_format, document))
-    click.echo("\n".join([result.headline(), *result.notes()]), err=True)
+    show(render(result.table, output_format, document))
+    remark(result.headline(), *result.notes())
     if not result.passed:
         raise SystemExit(1)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,8 @@ import click
 
 from bayesrank.cli import options
 from bayesrank.cli.experiment_setup import EXISTING, change, encoding, open_desk, sheet, start
-from bayesrank.results import counted, printable, render, spreadsheet_safe
+from bayesrank.cli.printing import remark, show
+from bayesrank.results import counted, render
 
 if TYPE_CHECKING:
     from bayesrank.experiment.desk import Desk
@@ -37,19 +39,21 @@ def ask(file: Path, count: int, again: bool, output_format: str) -> None:
     reason = desk.read(desk.reason)
     rows = [question._asdict() for question in questions]
     if output_format == "csv":
-        sheet = io.StringIO()
-        cells = ([number, *(spreadsheet_safe(str(item)) for item in pair), ""] for number, *pair in questions)
+        from bayesrank.experiment.rewritten import sheet_names
+
+        sheet, names = io.StringIO(), sheet_names(map(str, desk.ledger.items))
+        cells = ([number, *(names[str(item)] for item in pair), ""] for number, *pair in questions)
         csv.writer(sheet, lineterminator="\n").writerows([["id", "left", "right", "winner"], *cells])
-        click.echo(sheet.getvalue().encode(), nl=False)
+        show(sheet.getvalue(), end="", for_excel=True)
     elif output_format == "json":
-        click.echo(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))
+        show(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))
     elif rows:
         import pandas as pd
 
-        click.echo(render(pd.DataFrame(rows), output_format, {}))
+        show(render(pd.DataFrame(rows), output_format, {}))
     if not rows and not again:
         waiting = "Open questions take up the rest of the budget. See them with --open."
-        click.echo(f"The experiment is done ({reason})." if reason else waiting, err=True)
+        remark(f"The experiment is done ({reason})." if reason else waiting)
 
 
 @command.command()
@@ -77,11 +81,11 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
         counts = {"new": int(new), "repeated": int(not new), "blank": 0}
     if settings["output_format"] == "table":
         others = "".join(f"; {counts[kind]:,} {kind}" for kind in ("repeated", "blank") if counts[kind])
-        click.echo(f"Kept {counted(counts['new'], 'new answer')}{others}.")
+        show(f"Kept {counted(counts['new'], 'new answer')}{others}.")
     elif settings["output_format"] == "json":
-        click.echo(render(None, "json", counts))
+        show(render(None, "json", counts))
     else:
-        click.echo(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
+        show(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
 
 
 def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[str, int]:
@@ -93,7 +97,8 @@ def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[s
         return tell_sheet(desk, Path(source), judge, **reading)
     content = sys.stdin.buffer.read()
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "stdin.json" if content.lstrip().startswith((b"[", b"{")) else "stdin.csv")
+        is_json = re.match(rb"[\s\0\x80-\xff]*[\[{]", content)  # past any byte order mark
+        copy = Path(folder, "stdin.json" if is_json else "stdin.csv")
         copy.write_bytes(content)
         return tell_sheet(desk, copy, judge, **reading)
 
@@ -103,17 +108,18 @@ def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[s
 @_judge
 @click.option(
     "--show",
+    "folder",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The items are text files in this folder: show their contents.",
 )
-def judge(file: Path, name: str | None, show: Path | None) -> None:
+def judge(file: Path, name: str | None, folder: Path | None) -> None:
     """Answer at the terminal, one key a question."""
     from bayesrank.cli.experiment_terminal import Sitting
     from bayesrank.experiment.names import judge_name
 
     if not sys.stdin.isatty():
         raise click.UsageError("judge needs a terminal. From a script, use ask and tell, or run.")
-    Sitting(open_desk(file), judge_name(name), show).hold()
+    Sitting(open_desk(file), judge_name(name), folder).hold()
 
 
 @command.command()
@@ -132,12 +138,11 @@ def run(file: Path, program: tuple[str, ...], name: str | None, output_format: s
     that it prints is its answer, as for tell.
     """
     from bayesrank.experiment.names import judge_name
-    from bayesrank.experiment.running import Run, program_judge, require_no_dashes
+    from bayesrank.experiment.program import Program
+    from bayesrank.experiment.running import Run
 
-    guarded = not limits.pop("allow_dashes") and program[-1] != "--"
-    desk, caller = open_desk(file), program_judge(program, limits.pop("timeout"), guarded)
-    if guarded:
-        require_no_dashes(desk.ledger.items[code] for code in desk.ledger.active)
+    desk, caller = open_desk(file), Program(program, limits.pop("timeout"), limits.pop("allow_dashes"))
+    caller.require_safe(desk.ledger.items[code] for code in desk.ledger.active)
     Run(desk, caller, judge_name(name), **limits).to_the_end(progress=True)
     _print_status(desk, output_format)
 
@@ -164,10 +169,10 @@ def _print_status(desk: "Desk", output_format: str) -> None:
         "checks": {name: getattr(now.checks, name) for name in ("position_bias", "one_scale", "judges")},
         "warnings": now.warnings,
     }
-    click.echo(printable(now.headline()), err=True)
-    click.echo(render(now.table, output_format, document))
+    remark(now.headline())
+    show(render(now.table, output_format, document))
     for sentence in (*now.remarks(), *(f"Warning: {sentence}" for sentence in now.warnings)):
-        click.echo(printable(sentence), err=True)
+        remark(sentence)
 
 
 @command.command()
@@ -176,9 +181,11 @@ def _print_status(desk: "Desk", output_format: str) -> None:
 @click.option("--judge", "name", metavar="NAME", help="Take back this judge's latest answer.")
 def undo(file: Path, question: str | None, name: str | None) -> None:
     """Take back the latest answer, or that to question ID."""
+    from bayesrank.experiment.names import judge_name
+
     desk = open_desk(file)
-    number, left, right = desk.write(desk.undo, question, name)
-    click.echo(f"Took back the answer to question {number}, on {left!r} and {right!r}.")
+    number, left, right = desk.write(desk.undo, question, None if name is None else judge_name(name))
+    show(f"Took back the answer to question {number}, on {left!r} and {right!r}.")
 
 
 @command.command()
@@ -192,6 +199,4 @@ def export(file: Path, whole_log: bool, output_format: str) -> None:
     desk = open_desk(file)
     rows = desk.read(history if whole_log else counted_comparisons, desk.ledger)
     table: Any = rows if whole_log else plain_layout(rows)
-    text = render(table, output_format, {"log" if whole_log else "comparisons": table})
-    # Files are read as UTF-8, whatever the terminal's encoding.
-    click.echo(text if output_format == "table" else text.encode())
+    show(render(table, output_format, {"log" if whole_log else "comparisons": table}))

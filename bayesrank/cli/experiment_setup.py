@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesrank.cli import options
+from bayesrank.cli.printing import show
 from bayesrank.cli.prior import scale_option, support_options, take_prior
-from bayesrank.results import counted, listing, printable
+from bayesrank.results import counted, listing
 
 if TYPE_CHECKING:
     from bayesrank.experiment.desk import Desk
@@ -97,7 +98,7 @@ def start(
     collected = read_comparisons(comparisons, encoding=encoding) if comparisons else None
     pairs = read_pairs(forbidden, encoding) if forbidden else []
     Experiment(names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry)
-    click.echo(printable(f"Started {file} with {counted(len(names), 'item')}: {listing(names)}."))
+    show(f"Started {file} with {counted(len(names), 'item')}: {listing(names)}.")
 
 
 @click.command()
@@ -140,4 +141,4 @@ def change(file: Path, encoding: str | None, **asked: Any) -> None:
     desk = open_desk(file)
     changes.commit(desk, *chosen)
     reason = desk.read(desk.reason)
-    click.echo(f"Changed. The experiment {f'is done ({reason})' if reason else 'goes on'}.")
+    show(f"Changed. The experiment {f'is done ({reason})' if reason else 'goes on'}.")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from bayesrank.cli.printing import show
 from bayesrank.errors import InputError
 from bayesrank.experiment.answers import ConflictError, Question
 from bayesrank.experiment.desk import Desk
@@ -71,16 +72,16 @@ class Sitting:
         reason = desk.read(desk.reason)
         waiting = "" if self.ahead else " Open questions take up the rest of the budget."
         kept = counted(sum(answered for _, answered in self.behind), "answer")
-        click.echo(f"\nKept {kept}.{f' The experiment is done ({reason}).' if reason else waiting}")
+        show(f"\nKept {kept}.{f' The experiment is done ({reason}).' if reason else waiting}")
 
     def _put(self, keys: Iterator[str]) -> bool:
         """Show the question and act on one key. False means quit."""
         desk, question = self.desk, self.ahead[-1]
-        click.echo(f"\nQuestion {question.id} ({desk.ledger.spent:,} answered). Which is better?")
-        click.echo(f"  left:  {self._text(question.left)}\n  right: {self._text(question.right)}")
-        click.echo(_PROMPT, nl=False)
+        show(f"\nQuestion {question.id} ({desk.ledger.spent:,} answered). Which is better?")
+        show(f"  left:  {self._text(question.left)}\n  right: {self._text(question.right)}")
+        show(_PROMPT, end="")
         word = next((_KEYS[key] for key in keys if key in _KEYS), "quit")
-        click.echo(word)
+        show(word)
         if word == "undo":
             self._undo()
         elif word != "quit":
@@ -88,13 +89,13 @@ class Sitting:
                 new = desk.write(desk.tell, question, _SHARES[word], self.judge, word == "skip")
                 self.behind.append((question, new and word != "skip"))
             except ConflictError as error:
-                click.echo(printable(str(error)))
+                show(str(error))
             self.ahead.pop()
         return word != "quit"
 
     def _undo(self) -> None:
         if not self.behind:
-            click.echo("There is nothing to undo in this sitting.")
+            show("There is nothing to undo in this sitting.")
             return
         question, answered = self.behind.pop()
         if answered:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesrank.cli import options
+from bayesrank.cli.printing import remark, show
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
 
@@ -49,7 +50,7 @@ def command(
     from bayesrank.fitting.api import fit
     from bayesrank.fitting.grouped import GroupedFit
     from bayesrank.priors import Normal
-    from bayesrank.results import printable, render
+    from bayesrank.results import render
 
     if settings["by"] is not None and (plot or plot_graph):
         raise click.UsageError("A plot shows one fit. Leave out --by, or plot each value from Python.")
@@ -77,10 +78,10 @@ def command(
         "read": {"layout": read.layout, "columns": read.columns, "rows": len(read), "skipped": read.skipped},
         **details,
     }
-    click.echo(printable(result.headline()), err=True)
-    click.echo(render(table, output_format, document, 1 if elo else result.decimals))
+    remark(result.headline())
+    show(render(table, output_format, document, 1 if elo else result.decimals))
     for sentence in result.warnings:
-        click.echo(f"Warning: {printable(sentence)}", err=True)
+        remark(f"Warning: {sentence}")
 
 
 def _details(fit: "Fit") -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bayesrank.cli import options
+from bayesrank.cli import options, printing
 from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
@@ -54,7 +54,7 @@ def command(
     """
     from bayesrank.inference.api import posterior
     from bayesrank.priors import Support
-    from bayesrank.results import printable, render
+    from bayesrank.results import render
 
     prior = take_prior(settings, settings.pop("prior"))
     plots = {
@@ -96,10 +96,10 @@ def command(
             "rank_probabilities": dict(zip(result.items, result.rank_probabilities.to_numpy(), strict=True)),
             "support": result.support_check.table if isinstance(prior, Support) else None,
         }
-    click.echo(printable(result.headline()), err=True)
-    click.echo(render(tables[show](), output_format, document))
+    printing.remark(result.headline())
+    printing.show(render(tables[show](), output_format, document))
     for sentence in [*result.remarks(), *(f"Warning: {warning}" for warning in result.warnings)]:
-        click.echo(printable(sentence), err=True)
+        printing.remark(sentence)
     if save:
         result.save(save)
     for name, path in plots.items():

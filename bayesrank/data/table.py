@@ -15,6 +15,7 @@ from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing, printable
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-"})
+ERROR_MARK = " (spreadsheet error)"  # ends the text of such a cell, which is then no number and no blank
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y"), "1"),
     **dict.fromkeys(("false", "f", "no", "n"), "0"),
@@ -111,6 +112,7 @@ class Table:
     """``place(row)`` says where a row stands in the source, such as ``line 7``, for messages.
 
     ``decimal`` is the decimal mark of numbers stored as text, or None if the numbers must show it.
+    ``may_be_cut(row)`` says whether a row of a text file or workbook may lack its last cells.
     """
 
     source: str
@@ -120,6 +122,7 @@ class Table:
     place: Callable[[int], str]
     decimal: str | None = "."
     escaped: bool = False
+    may_be_cut: Callable[[int], bool] | None = None
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that occurs, in any case and punctuation."""
@@ -152,8 +155,14 @@ class Table:
 
     def labels(self, column: str) -> Labels:
         """The column as text, exactly as typed apart from outer spaces."""
-        codes, values = _factorised(self.cells(self.columns.index(column)))
-        names = [value.strip() if type(value) is str else cell_text(value) for value in values]
+        cells = self.cells(self.columns.index(column))
+        try:
+            codes, values = _factorised(cells)
+            names = [value.strip() if type(value) is str else cell_text(value) for value in values]
+            "".join(names).encode()
+        except UnicodeEncodeError:
+            row = next(row for row, cell in enumerate(cells) if re.search("[\ud800-\udfff]", cell_text(cell)))
+            self.fail(row, f"column {column!r} holds half a character (a lone surrogate). Correct it.")
         if self.escaped:
             names = [from_spreadsheet_safe(name) for name in names]
         if names != values and len(set(names)) < len(names):

@@ -2,23 +2,19 @@
 
 import contextlib
 import inspect
-import shutil
-import subprocess
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from bayesrank.arguments import real_number
 from bayesrank.errors import BayesrankError, BayesrankWarning, InputError
 from bayesrank.experiment import holders
-from bayesrank.experiment.answers import ConflictError, Question, read_answer, share_of
+from bayesrank.experiment.answers import ConflictError, Question, share_of
 from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.names import Item
 from bayesrank.numerics.parallel import progress_bar
 from bayesrank.policies.state import NO_BUDGET
-from bayesrank.results import counted, listing, printable
+from bayesrank.results import counted
 
 MOST_SKIPS_IN_A_ROW = 100
 _FIRST_PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 60.0, 0.1
@@ -112,53 +108,3 @@ class Run:
                 BayesrankWarning,
                 stacklevel=3,
             )
-
-
-def require_no_dashes(items: Iterable[Item]) -> None:
-    """Adding -- unasked would shift the arguments of a program that reads them by position."""
-    if dashed := [name for name in map(str, items) if name.startswith("-")]:
-        raise InputError(
-            f"The program could take {listing(dashed)} for an option. If it has options, end its arguments "
-            "with --. If it has none, give --allow-dashes."
-        )
-
-
-def program_judge(command: Sequence[str], timeout: float, guarded: bool) -> Judge:
-    """The program gets the two items as its last arguments, and prints its answer as its last line."""
-    real_number("timeout", timeout, 0)
-    if shutil.which(command[0]) is None:
-        raise InputError(f"There is no program {command[0]!r}. Give it and its arguments as separate words.")
-
-    def judge(left: Item, right: Item) -> str | float:
-        if guarded:
-            require_no_dashes((left, right))  # an item may be added during the run
-        call = [*command, str(left), str(right)]
-        about = f"The judge {command[0]!r}, on {left!r:.60} and {right!r:.60},"
-        try:
-            ended = subprocess.run(
-                call,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=timeout,
-                text=True,
-                errors="replace",
-            )
-        except subprocess.TimeoutExpired:
-            raise JudgeError(f"{about} took over {timeout:g} s. Raise --timeout.") from None
-        except OSError as error:
-            raise JudgeError(
-                f"{about} cannot be started: {error.strerror}. If it is a script, name its interpreter first."
-            ) from None
-        if ended.returncode:
-            said = "\n".join(map(printable, ended.stderr[-2000:].splitlines()))
-            raise JudgeError(f"{about} ended with status {ended.returncode}. All answers are kept.\n{said}")
-        line = ended.stdout.strip().rpartition("\n")[2]
-        try:
-            return read_answer(Question(0, left, right), line)
-        except InputError:
-            raise JudgeError(
-                f"{about} printed {line!r:.80}, which is no clear answer. Make its last line left, right, "
-                "tie, skip, the winner's name, or a probability such as 0.7 or 1.0 that left wins."
-            ) from None
-
-    return judge
