@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import statistics
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -67,9 +68,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if path.suffix.lower() in (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz"):
         raise InputError(f"{path.name} is an archive. Unpack it, or compress the one file with gzip.")
     content = pa.input_stream(path).read() if path.suffix in _COMPRESSED else path.read_bytes()
-    remedy = "Save it as UTF-8, or give the option encoding, such as cp1252 or utf-16."
+    remedy = "Save it as UTF-8, or give the option encoding, such as cp1252."
+    encoding = encoding or ("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8")
     try:
-        text = content.decode(encoding or "utf-8").replace("\ufeff", "")  # joined files have several marks
+        text = content.decode(encoding).replace("\ufeff", "")  # joined files have several marks
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path.name}, line {line}: this is not {error.encoding} text. {remedy}") from None
@@ -179,7 +181,11 @@ def _delimited(text: str, source: str, separator: str | None, is_header: HeaderT
     table = columns_table(header, cells[:-1], source, place)
     if "".join(cells[-1].unique()).strip():
         table.fail(next(row for row, cell in enumerate(cells[-1]) if cell.strip()), _too_wide(separator))
-    return replace(table, decimal="." if separator == "," else None, escaped=True)
+
+    def may_be_cut(row: int) -> bool:
+        return len(next(itertools.islice(_records(body, separator), row + 1, None))[1]) < len(header)
+
+    return replace(table, decimal="." if separator == "," else None, escaped=True, may_be_cut=may_be_cut)
 
 
 def _too_wide(separator: str) -> str:
@@ -204,21 +210,9 @@ def _malformed(
 
 
 def _workbook(path: Path, sheet: str | None, is_header: HeaderTest | None) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from bayesrank.data.workbooks import read_sheets
 
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise InputError(
-                    f"{path.name} has no sheet {sheet!r}. Name one of {listing(book.sheet_names)}."
-                )
-            names = book.sheet_names if sheet is None else [sheet]
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in names
-            }
-    except CalamineError as error:
-        raise InputError(f"{path.name} is not a workbook ({error}). Save it again as xlsx or CSV.") from None
+    sheets = read_sheets(path, sheet)
     heads = {
         name: [list(map(cell_text, row)) for row in rows[:_HEAD_ROWS]]
         for name, rows in sheets.items()
@@ -232,7 +226,8 @@ def _workbook(path: Path, sheet: str | None, is_header: HeaderTest | None) -> Ta
         raise InputError(f"{path.name} has the sheets {listing(headers)}. Choose one with the option sheet.")
     ((name, at),) = headers.items()
     cells = [column[1:] for column in zip(*sheets[name][at:], strict=True)]
-    return columns_table(heads[name][at], cells, path.name, lambda row: f"row {at + row + 2}")
+    table = columns_table(heads[name][at], cells, path.name, lambda row: f"row {at + row + 2}")
+    return replace(table, may_be_cut=lambda row: True)  # a workbook does not say where a row ends
 
 
 def _parquet(path: Path) -> Table:

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.layouts import EXTRAS, Match
 from bayesrank.data.outcomes import Screen, Sides, read_outcomes
-from bayesrank.data.table import Labels, column_key, loose_name
+from bayesrank.data.table import ERROR_MARK, Labels, column_key, loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -35,6 +35,9 @@ def read_rows(
     blank = names.index("") if "" in names else -1
     if blank >= 0:
         screen.skip((left == blank) & (right == blank), "with no items")
+    if errors := [code for code, name in enumerate(names) if name.endswith(ERROR_MARK)]:
+        for column, codes in ((one, left), (two, right)):
+            screen.refuse(np.isin(codes, errors), column, "should name an item. Correct it")
     screen.skip(left == right, "comparing an item with itself")
 
     share, weight = read_outcomes(screen, match, sides, outcomes, winner_is)

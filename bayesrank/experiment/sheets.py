@@ -3,22 +3,23 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from bayesrank.data.files import read_table, read_text
-from bayesrank.data.table import Table, column_key
+from bayesrank.data.table import ERROR_MARK, MISSING, Table, column_key
 from bayesrank.errors import InputError
 from bayesrank.experiment.answers import Question, read_answer
 from bayesrank.experiment.desk import Desk
 from bayesrank.experiment.names import judge_name, loosely, name_of
+from bayesrank.experiment.rewritten import is_rewritten, is_spelt, numbers_in, sides_meant
 from bayesrank.results import listing
 
 _ITEM_COLUMNS = ("item", "items", "name", "names", "model", "models", "essay", "essays", "id")
 _ID_COLUMNS = ("id", "question")
 _ANSWER_COLUMNS = (("winner", "answer"), ("probability",), ("tie",), ("skip",))  # as the arguments of tell
-_UNTICKED = ("", "false", "no", "n", "0")
+_UNTICKED = {*MISSING, "false", "f", "no", "n", "falsch", "faux", "falso"}
 _FENCE = re.compile(r"(```|~~~)\w*")
 _HEADING = re.compile(r"#+ .*|.*:|[-=_*]{3,}")
 
@@ -88,8 +89,8 @@ def read_items(
         )
     items = []
     for row, cells in _rows(table, [found, *(name for name in table.columns if name and name != found)]):
-        if not cells[0]:
-            table.fail(row, f"column {found!r} is empty. Name the item, or remove the row.")
+        if not cells[0] or cells[0].endswith(ERROR_MARK):
+            table.fail(row, f"column {found!r} is empty or an error. Name the item, or remove the row.")
         if cells[0].casefold() == "total" and any(cells[1:]):
             table.fail(row, f"{cells[0]!r} could be an item or a sum. Remove the row, or rename the item.")
         items.append(cells[0])
@@ -103,39 +104,45 @@ def read_pairs(path: Path, encoding: str | None = None) -> list[tuple[str, str]]
     ]
 
 
-def _is_same_number(cell: str, item: object) -> bool:
-    """A spreadsheet rewrites names such as 007 and 0.50."""
-    try:
-        return float(cell.replace(",", ".")) == float(name_of(item))
-    except ValueError:
-        return False
+def _is_same(cell: str, item: object, names: Container[str]) -> bool:
+    """A date that is another item's name, to the letter, is taken for that item."""
+    cell, name = cell.removesuffix(ERROR_MARK), name_of(item)
+    is_another = cell in names and not numbers_in(cell)
+    return not cell or is_spelt(cell, name) or (is_rewritten(cell, name) and not is_another)
 
 
-def _is_same(cell: str, item: object) -> bool:
-    return not cell or loosely(cell) == loosely(item) or _is_same_number(cell, item)
-
-
-def _winner(question: Question, cell: str) -> str | float:
-    """A rewritten name counts as the name, unless as a probability it says something else."""
-    sides = {1.0: question.left, 0.0: question.right}
-    named = [share for share, item in sides.items() if _is_same_number(cell, item)]
-    if len(named) != 1 or cell in map(name_of, sides.values()):
+def _winner(question: Question, cell: str, is_exact: bool) -> str | float:
+    """A rewritten name counts as the name, unless it could be the other's too, or a probability."""
+    sides = {1.0: name_of(question.left), 0.0: name_of(question.right)}
+    is_name = cell in sides.values()
+    meant = [] if is_name and is_exact else sides_meant(cell, *sides.values())
+    if len(meant) > 1:
+        raise InputError(f"{cell!r} could be {sides[1.0]!r} or {sides[0.0]!r}. Write left or right.")
+    if not meant or is_name or loosely(cell) == loosely(sides[meant[0]]):
         return read_answer(question, cell)
-    if 0 <= (number := float(cell.replace(",", "."))) <= 1 and number != named[0]:
+    if any(0 <= number <= 1 and number != meant[0] for number in numbers_in(cell)):
         raise InputError(
-            f"{cell!r} could be the item {sides[named[0]]!r} or a probability. "
+            f"{cell!r} could be the item {sides[meant[0]]!r} or a probability. "
             "Write left or right, or put it in a column probability."
         )
-    return named[0]
+    return meant[0]
 
 
-def _answer(question: Question, winner: str, probability: str, tie: str, skip: str) -> Any:
+def _is_ticked(cell: str) -> bool:
+    if cell.endswith(ERROR_MARK):
+        raise InputError(f"{cell!r} is neither yes nor no. Correct it.")
+    return cell.casefold() not in _UNTICKED and numbers_in(cell) != {0}
+
+
+def _answer(question: Question, is_exact: bool, winner: str, probability: str, tie: str, skip: str) -> Any:
     """None if the row is blank."""
-    ticked = [word for word, cell in (("tie", tie), ("skip", skip)) if cell.casefold() not in _UNTICKED]
+    ticked = [word for word, cell in (("tie", tie), ("skip", skip)) if _is_ticked(cell)]
     if bool(winner) + bool(probability) + len(ticked) > 1:
         raise InputError("there is more than one of winner, probability, tie and skip. Keep one.")
+    if winner:
+        return _winner(question, winner, is_exact)
     if not probability:
-        return _winner(question, winner) if winner else read_answer(question, *ticked) if ticked else None
+        return read_answer(question, *ticked) if ticked else None
     try:
         return float(probability.removesuffix("%").replace(",", ".")) / (100 if "%" in probability else 1)
     except ValueError:
@@ -151,17 +158,20 @@ def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, 
     rows = _rows(table, [ids, *map(table.find, ("left", "right", "judge")), *answers])
     counts = {"new": 0, "repeated": 0, "blank": 0}
 
+    is_exact = not {".json", ".jsonl"}.isdisjoint(path.suffixes)  # which no spreadsheet has saved
+
     def work() -> None:
+        names = desk.ledger.codes
         for row, (number, left, right, name, *cells) in rows:
             try:
                 question = desk.question(number.removesuffix(".0"))
-                if not (_is_same(left, question.left) and _is_same(right, question.right)):
+                if not (_is_same(left, question.left, names) and _is_same(right, question.right, names)):
                     raise InputError(
                         f"question {question.id} has {question.left!r:.60} on the left and "
                         f"{question.right!r:.60} on the right, not {left!r:.60} and {right!r:.60}. "
                         "Check that the sheet is of this experiment."
                     )
-                if (answer := _answer(question, *cells)) is not None:
+                if (answer := _answer(question, is_exact, *cells)) is not None:
                     new = desk.tell(question, answer, judge_name(name) or judge)
                     counts["new" if new else "repeated"] += 1
                 else:

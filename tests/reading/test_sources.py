@@ -150,7 +150,7 @@ def test_two_pairs_are_not_taken_for_a_matrix():
     [
         ("a.csv", b"", "line 1: the file is empty"),
         ("a.csv", b"winner,loser\nx,y\ncaf\xe9,y\n", "line 3: .*encoding"),
-        ("a.csv", "winner,loser\nx,y\n".encode("utf-16"), "utf-16"),
+        ("a.csv", "winner,loser\nx,y\n".encode("utf-16-le"), "encoding"),
         ("a.csv", b"winner,loser\nx,y\nx, Jr,y\n", "line 3: the row has more cells"),
         ("a.csv", b"winner,loser\nx,y\nx,y,z,w,v\n", "line 3: the row has more cells"),
         ("a.csv", b'winner,loser\nx,y\nx,"y\nx,y\n', "line 3: a double quote"),
