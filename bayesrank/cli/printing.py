@@ -10,10 +10,11 @@ from bayesrank.results import printable, printable_lines
 def show(text: str, end: str = "\n", for_excel: bool = False) -> None:
     """To standard output. Excel takes a file for UTF-8 only if it begins with a byte order mark."""
     if sys.stdout is not None and sys.stdout.isatty():
-        click.echo(printable_lines(text) + end, nl=False)
-    else:  # as bytes, or click would strip escape codes and Windows would choose the encoding
-        encoding = "utf-8-sig" if for_excel and not text.isascii() else "utf-8"
-        click.echo((text + end).encode(encoding, "backslashreplace"), nl=False)
+        text = printable_lines(text)
+    elif for_excel and not text.isascii():
+        text = f"\ufeff{text}"
+    # As bytes, or click would strip escape codes and Windows would choose the encoding.
+    click.echo((text + end).encode(errors="backslashreplace"), nl=False)
 
 
 def remark(*sentences: str) -> None:

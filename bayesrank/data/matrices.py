@@ -79,7 +79,7 @@ def _row_names(table: Table) -> tuple[str, list[str]] | None:
     return None
 
 
-def _refuse_cut_rows(table: Table, row_of: Mapping[str, int], wins: np.ndarray) -> None:
+def _refuse_cut_rows(table: Table, row_of: Mapping[str, int], has_zeros: bool) -> None:
     """Blanks count as no wins, unless they only end rows of a matrix that is otherwise filled in.
 
     ``row_of`` gives the row of each column's item.
@@ -89,17 +89,11 @@ def _refuse_cut_rows(table: Table, row_of: Mapping[str, int], wins: np.ndarray) 
     columns = [name for name in table.columns if name in row_of]
     rows = [row_of[name] for name in columns]
     empty = np.column_stack([table.labels(name).holds("")[rows] for name in columns])
-    off_diagonal = ~np.eye(len(rows), dtype=bool)
     blank = empty & ~empty.T  # a pair that never met is empty on both sides
     at_end = np.logical_and.accumulate(empty[:, ::-1], axis=1)[:, ::-1]
-    by_row = np.argsort(rows)
-    is_triangular = any(
-        not half(filled).any()
-        for filled in (~empty & off_diagonal, (~empty & off_diagonal)[np.ix_(by_row, by_row)])
-        for half in (np.triu, np.tril)
-    )
+    orders = (~empty, ~empty[np.ix_(np.argsort(rows), np.argsort(rows))])
+    is_triangular = not all(np.triu(filled, 1).any() and np.tril(filled, -1).any() for filled in orders)
     if not is_triangular and not (blank & ~at_end).any():
-        has_zeros = (wins[off_diagonal] == 0).any()
         for at in np.flatnonzero(blank.any(axis=1)):
             if has_zeros or may_be_cut(rows[at]):
                 table.fail(
@@ -153,7 +147,7 @@ def labelled_matrix(table: Table) -> Comparisons | None:
             rows[winner],
             f"{listing([table.labels(column).cell(rows[winner])])} in column {column!r} {_NO_COUNT}",
         )
-    _refuse_cut_rows(table, {column_of[names[row]]: row for row in rows}, wins)
+    _refuse_cut_rows(table, {column_of[names[row]]: row for row in rows}, bool((wins == 0).any()))
     wins = np.nan_to_num(wins)
     for at in [at for at, name in enumerate(items) if name.casefold() in _MARGINS][-1:]:
         inner = np.delete(np.delete(wins, at, 0), at, 1)

@@ -17,7 +17,7 @@ _DATE = re.compile(rf"(?=.*\d)(?!\d+$)(\d|[-/.:, ]|[ap]m|{_MONTH}|(?<=\d)t)+")
 
 
 def numbers_in(text: str) -> set[float]:
-    """Its values with either decimal mark, as a mixed fraction, a percentage, money or an accountant's (loss)."""
+    """Its values with either decimal mark, as a mixed fraction, a percentage, money or a (loss)."""
     if mixed := re.fullmatch(r"(\d{1,9}) (\d{1,9})/([1-9]\d{0,8})", text):
         return {int(mixed[1]) + int(mixed[2]) / int(mixed[3])}
     plain = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[$€£\s]", "", text.lower()))

@@ -43,7 +43,7 @@ def test_errors_can_be_skipped_and_do_no_harm_where_nothing_is_read(tmp_path):
     "text",
     [
         ",a,b,c / a,,1,2 / b,4 / c,1,1,",
-        ",a,b,c / a,0,1,2 / b,4,0, / c,0,1,0",
+        ",a,b,c / a,0,1,2 / b,4,0, / c,1,1,0",
         ",a,b,c / a,-,1,2 / c,1 / b,4,-,3",
         ",a,b,c / a,,1,2 / b / c,1,1,",
     ],
