@@ -67,8 +67,8 @@ def divergence(model: int, x: float, law: tuple[float, float, float], y: float) 
     win, loss, entropy = law
     shift = y - x
     near = abs(shift) < 1e-4  # the two entropies would cancel, so integrate the curvature instead
-    value, slope, bend = pair_loss(model, x + shift / 3.0 if near else y, win, loss)
-    return (0.5 * bend * shift * shift, bend * shift) if near else (value - entropy, slope)
+    value, slope, curvature = pair_loss(model, x + shift / 3.0 if near else y, win, loss)
+    return (0.5 * curvature * shift * shift, curvature * shift) if near else (value - entropy, slope)
 
 
 @lean_kernel

@@ -26,7 +26,7 @@ _NEVER = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ConstrainedMLE:
     """The constrained MLE: scores with item 0 at zero, and their log-likelihood."""
 
     theta: np.ndarray
@@ -97,7 +97,7 @@ def _is_small(support: Support, items: int) -> bool:
     return items <= (7 if support.gap else 24)
 
 
-def _maximise(wins: ArrayLike, support: Support, model: str, seed: int) -> tuple[Estimate, np.ndarray]:
+def _maximise(wins: ArrayLike, support: Support, model: str, seed: int) -> tuple[ConstrainedMLE, np.ndarray]:
     wins = number_array("wins", wins)
     if wins.ndim != 2 or wins.shape[0] != wins.shape[1]:
         raise InputError(f"wins must be a square matrix, not of shape {wins.shape}.")
@@ -109,10 +109,12 @@ def _maximise(wins: ArrayLike, support: Support, model: str, seed: int) -> tuple
         raise InputError(f"wins[{i}, {j}] is {wins[i, j]:g}. It must be {remedy}.")
     theta = np.empty(items)
     brief = _is_small(support, items)
-    return Estimate(theta, _call(entry.mle, brief, problem, wins, whole_number("seed", seed), theta)), problem
+    return ConstrainedMLE(
+        theta, _call(entry.mle, brief, problem, wins, whole_number("seed", seed), theta)
+    ), problem
 
 
-def mle(wins: ArrayLike, support: Support, model: str = "btl", *, seed: int = 0) -> Estimate:
+def mle(wins: ArrayLike, support: Support, model: str = "btl", *, seed: int = 0) -> ConstrainedMLE:
     """The global maximum of the likelihood over the support, eq. (8).
 
     ``wins[i, j]`` counts the times that i beat j. Where maxima are equal, ``seed`` draws one by lot.

@@ -14,19 +14,21 @@ _LAST_STEP = 1e-4  # convergence is quadratic, so such a step lands within about
 @lean_kernel
 def evaluate(p: Problem) -> float:
     """The objective at ``theta``. It also sets the derivatives."""
-    model, total, half = p.model, p.relieved * p.least_tie_loss, 0.5 * p.relieved
+    model = p.model
+    total, half = (p.least_tie_loss, 0.5) if p.relaxed else (0.0, 0.0)
     for item in range(p.items):
-        p.gradient[item] = p.stiffness[item] = 0.0
+        p.gradient[item] = p.diagonal[item] = 0.0
     for t in range(p.terms):
         i, j = p.first[t], p.second[t]
         less = half * p.ties[t]
-        loss, slope, bend = pair_loss(model, p.theta[i] - p.theta[j], p.wins[t] - less, p.losses[t] - less)
+        wins, losses = p.wins[t] - less, p.losses[t] - less
+        loss, slope, curvature = pair_loss(model, p.theta[i] - p.theta[j], wins, losses)
         total += loss
         p.gradient[i] += slope
         p.gradient[j] -= slope
-        p.stiffness[i] += bend
-        p.stiffness[j] += bend
-        p.bend[t] = bend
+        p.diagonal[i] += curvature
+        p.diagonal[j] += curvature
+        p.curvature[t] = curvature
     return total
 
 
@@ -64,7 +66,7 @@ def minimise(p: Problem) -> float:
             size = max(size, abs(move))
         if size < _LAST_STEP or (-slope < 1e-13 * abs(value) + 1e-18 * p.scale and not outside):
             for t in range(p.terms):
-                slope += 0.5 * p.bend[t] * (p.step[p.first[t]] - p.step[p.second[t]]) ** 2
+                slope += 0.5 * p.curvature[t] * (p.step[p.first[t]] - p.step[p.second[t]]) ** 2
             return value + slope
         before = math.inf if outside else value + 1e-13 * abs(value)
         length, outside = 1.0, False

@@ -18,17 +18,19 @@ _HALVINGS = 12
 @lean_kernel
 def _find_crowd(p: Problem) -> int:
     """The size of the longest run of items in ``ranking`` that touch. Its pairs get their ``spare`` ties."""
-    crowd = size = run = length = 0
+    end = size = length = 0
     for place in range(p.items):
         if place and p.theta[p.ranking[place - 1]] - p.theta[p.ranking[place]] > p.gap * (1.0 + 1e-6):
-            run = length = 0
-        run, length = run | 1 << p.ranking[place], length + 1
+            length = 0
+        length += 1
         if length > size:
-            crowd, size = run, length
+            end, size = place + 1, length
+    for place in range(p.items):
+        p.in_crowd[p.ranking[place]] = end - size <= place < end
     for t in range(p.terms):
         # Under BTL a term is convex as long as its total weight is not negative.
         spare = p.wins[t] + p.losses[t] if p.model == BTL else 2.0 * min(p.wins[t], p.losses[t])
-        p.spare[t] = spare * (crowd >> p.first[t] & crowd >> p.second[t] & 1)
+        p.spare[t] = spare if p.in_crowd[p.first[t]] and p.in_crowd[p.second[t]] else 0.0
     sort_descending(p.spare, p.by_spare, p.terms)
     return size
 
@@ -64,7 +66,7 @@ def choose_ties(p: Problem) -> None:
     sort_descending(p.theta, p.ranking, p.items)
     _in_ranking(p)
     size = _find_crowd(p)
-    low, high, p.relieved = 0.0, p.spare[p.by_spare[0]], 1.0
+    low, high, p.relaxed = 0.0, p.spare[p.by_spare[0]], True
     for _ in range(_HALVINGS):
         rise = 0.0
         for side in (-1.0, 1.0):
@@ -73,4 +75,4 @@ def choose_ties(p: Problem) -> None:
         middle = 0.5 * (low + high)
         low, high = (middle, high) if rise > 0.0 else (low, middle)
     _remove_rounds(p, size, low)
-    p.relieved = 0.0
+    p.relaxed = False

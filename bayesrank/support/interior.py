@@ -73,8 +73,8 @@ def _add_piece_to_system(p: Problem, d: Design, k: int) -> None:
             d.response[item] = force * (d.inverse[p.first[t], item] - d.inverse[p.second[t], item])
         weighted = barrier * d.divergence[k, t]
         for u in range(np.uint64(t + 1)):
-            curvature = d.slope[u] * (d.response[p.first[u]] - d.response[p.second[u]])
-            d.system[row + u] += curvature + weighted * d.divergence[k, u]
+            hessian = d.slope[u] * (d.response[p.first[u]] - d.response[p.second[u]])
+            d.system[row + u] += hessian + weighted * d.divergence[k, u]
 
 
 @lean_kernel

@@ -28,7 +28,7 @@ def start_afresh(p: Problem, key: int) -> None:
         p.label[other] = item
         p.estimate[item] = p.witness[item] = 0.0
     p.sign = 1.0 if uniform(key, p.items) < 0.5 else -1.0
-    p.ridge = p.relieved = 0.0
+    p.ridge, p.relaxed = 0.0, False
     set_anchor(p, p.label[0])
 
 

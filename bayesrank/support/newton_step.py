@@ -18,7 +18,7 @@ _DAMPING = 1e-11  # holds still the items that the data leave free
 
 @lean_kernel
 def _damping(p: Problem, item: int) -> float:
-    return _DAMPING * (p.stiffness[item] + 1e-14 * p.scale)
+    return _DAMPING * (p.diagonal[item] + 1e-14 * p.scale)
 
 
 @lean_kernel
@@ -58,19 +58,19 @@ def _factor(p: Problem) -> None:
         p.ground[p.block[item]] += p.ridge + _damping(p, item)
     for t in range(p.terms):
         one, other = p.block[p.first[t]], p.block[p.second[t]]
-        p.conductance[min(one, other), max(one, other)] += p.bend[t]
+        p.conductance[min(one, other), max(one, other)] += p.curvature[t]
     for a in range(blocks):
         p.ground[a] += p.conductance[a, blocks]
-        pivot, reach = p.ground[a], a + 1
+        pivot, row_end = p.ground[a], a + 1
         for b in range(a + 1, blocks):
             if p.conductance[a, b] > 0.0:
                 pivot += p.conductance[a, b]
-                reach = b + 1
-        p.pivot[a], p.reach[a] = 1.0 / pivot, reach
-        for b in range(a + 1, reach):
+                row_end = b + 1
+        p.pivot[a], p.row_end[a] = 1.0 / pivot, row_end
+        for b in range(a + 1, row_end):
             share = p.conductance[a, b] * p.pivot[a]
             p.ground[b] += share * p.ground[a]
-            for e in range(np.uint64(b + 1), np.uint64(reach)):  # unsigned indices let this vectorise
+            for e in range(np.uint64(b + 1), np.uint64(row_end)):  # unsigned indices let this vectorise
                 p.conductance[b, e] += share * p.conductance[a, e]
 
 
@@ -84,12 +84,12 @@ def solve(p: Problem, force: np.ndarray, out: np.ndarray) -> None:
         p.load[p.block[item]] += force[item]
     for a in range(blocks):
         share = p.load[a] * p.pivot[a]
-        for b in range(np.uint64(a + 1), np.uint64(p.reach[a])):
+        for b in range(np.uint64(a + 1), np.uint64(p.row_end[a])):
             p.load[b] += p.conductance[a, b] * share
     p.load[blocks] = 0.0
     for a in range(blocks - 1, -1, -1):
         total = p.load[a]
-        for b in range(np.uint64(a + 1), np.uint64(p.reach[a])):
+        for b in range(np.uint64(a + 1), np.uint64(p.row_end[a])):
             total += p.conductance[a, b] * p.load[b]
         p.load[a] = total * p.pivot[a]
     for item in range(p.items):
@@ -105,7 +105,7 @@ def _model_gradient(p: Problem) -> None:
         p.pull[item] = p.gradient[item] + _damping(p, item) * move + p.ridge * p.target[item]
         moved |= move != 0.0
     for t in range(p.terms if moved else 0):
-        force = p.bend[t] * (p.step[p.first[t]] - p.step[p.second[t]])
+        force = p.curvature[t] * (p.step[p.first[t]] - p.step[p.second[t]])
         p.pull[p.first[t]] += force
         p.pull[p.second[t]] -= force
 

@@ -26,16 +26,21 @@ def fields(kind: str, names: str, *shape: int) -> list[tuple[str, str, tuple[int
     return [(name, kind, shape) for name in names.split()]
 
 
+# A split of the search: the scores and the bound before it, and whether the other order is still to be tried.
+_BRANCH = np.dtype(
+    [*fields("f8", "theta", MOST_ITEMS_WITH_GAP), *fields("f8", "bound"), *fields("?", "untried")], align=True
+)
+
 PROBLEM = np.dtype(
     [
         # The setting.
         *fields("i8", "items anchor model ball"),
         *fields("f8", "radius gap"),
-        # The objective. ``scale`` is its total weight; ``bend`` is each term's second derivative.
+        # The objective. ``scale`` is its total weight; ``curvature`` is each term's second derivative.
         *fields("i8", "terms"),
         *fields("f8", "scale"),
         *fields("u2", "first second", MOST_PAIRS),
-        *fields("f8", "wins losses bend", MOST_PAIRS),
+        *fields("f8", "wins losses curvature", MOST_PAIRS),
         # The constraints. The radius comes first, as two for each item.
         *fields("i8", "constraints"),
         *fields("u2", "above below active", _MOST_CONSTRAINTS),
@@ -43,19 +48,19 @@ PROBLEM = np.dtype(
         # The solution, with the multiplier of the ball.
         *fields("f8", "theta gradient", MOST_ITEMS),
         *fields("f8", "ridge"),
-        # Newton's step.
+        # Newton's step. ``diagonal`` is the Hessian's; a row of its factor is zero from ``row_end`` on.
         *fields("i8", "blocks"),
-        *fields("u2", "group block degree edge reach", MOST_ITEMS),
-        *fields("f8", "stiffness origin target pull step ground pivot load", MOST_ITEMS),
+        *fields("u2", "group block degree edge row_end", MOST_ITEMS),
+        *fields("f8", "diagonal origin target pull step ground pivot load", MOST_ITEMS),
         *fields("f8", "conductance", MOST_ITEMS, MOST_ITEMS),
         # Branch and bound.
         *fields("f8", "best", MOST_ITEMS),
-        *fields("u2", "untried", _MOST_BRANCHES),
-        *fields("f8", "branch_value", _MOST_BRANCHES),
-        *fields("f8", "branch_theta", _MOST_BRANCHES, MOST_ITEMS_WITH_GAP),
+        ("branches", _BRANCH, (_MOST_BRANCHES,)),
         *fields("u2", "dominates", MOST_ITEMS_WITH_GAP, MOST_ITEMS_WITH_GAP),
-        # The bound of crowding.py: while ``relieved`` is 1, the ``ties`` give way to their least loss.
-        *fields("f8", "relieved least_tie_loss"),
+        # The bound of crowding.py: while ``relaxed``, the ``ties`` give way to their least loss.
+        *fields("?", "relaxed"),
+        *fields("u1", "in_crowd", MOST_ITEMS_WITH_GAP),
+        *fields("f8", "least_tie_loss"),
         *fields("f8", "ties", MOST_PAIRS),
         *fields("f8", "spare", _MOST_BRANCHES),
         *fields("i8", "by_spare", _MOST_BRANCHES),
@@ -97,8 +102,13 @@ def set_anchor(p: Problem, anchor: int) -> None:
 
 
 @lean_kernel
+def radius_constraints(p: Problem) -> int:
+    return 2 * (p.items - 1)
+
+
+@lean_kernel
 def drop_order_constraints(p: Problem) -> None:
-    p.constraints = 2 * (p.items - 1)
+    p.constraints = radius_constraints(p)
 
 
 @lean_kernel
