@@ -197,7 +197,8 @@ def test_kendall_counts_the_discordant_pairs():
 )
 def test_ctrl_c_stops_long_work(call):
     script = f"""
-import numpy as np, bayesrank as br
+import signal, numpy as np, bayesrank as br
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
 W = br.Support()
 br.simulate(br.paper_policy(W, 0.5), W, 3, 1), br.glr(np.zeros((2, 2)), W)
 print(flush=True)
