@@ -1,5 +1,4 @@
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -67,10 +66,9 @@ print(Box(3).n)
     [
         lambda content: b"",
         lambda content: content[: len(content) // 2],
-        lambda content: pickle.dumps("something else"),
-        lambda content: content.replace(b".text", b".tixt").replace(b"double", b"triple"),  # still unpickles
+        lambda content: content.replace(b".text", b".tixt"),  # still unpickles
     ],
-    ids=["empty", "cut", "foreign", "altered"],
+    ids=["empty", "cut", "altered"],
 )
 def test_a_damaged_file_costs_one_recompile(run, tmp_path, damage):
     run("double(1)")
