@@ -5,8 +5,17 @@ import math
 import pickle
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager
 
 import cloudpickle
 
@@ -72,6 +81,27 @@ def _pickled(block: Block) -> bytes:
         raise InputError(f"A rule cannot be sent to other processes ({error}). Use threads.") from error
 
 
+@contextmanager
+def _executor_errors(in_process: bool) -> Iterator[None]:
+    """Executors have no common error for a lost scheduler or worker. A rule's own come back in ``Played``."""
+    try:
+        yield
+    except (BayesrankError, MemoryError):
+        raise
+    except Exception as error:
+        if in_process and not isinstance(error, BrokenExecutor | CancelledError):
+            raise
+        lost = isinstance(error, CancelledError)
+        cause = (
+            "it dropped the work, as when its scheduler is lost"
+            if lost
+            else f"{type(error).__name__}: {error}"
+        )
+        raise BayesrankError(
+            f"The executor broke ({cause}). Run again with a new one; a study resumes from its folder."
+        ) from error
+
+
 def play_spans(
     cells: Sequence[Cell],
     spans: Sequence[Span],
@@ -105,7 +135,8 @@ def play_spans(
                 loaded.add(position)
             chosen = executor or (python_pool if block.cell.policy.own_rules else pool)
             call = (play_block, block, halt) if in_process else (_play_pickled, _pickled(block))
-            running[chosen.submit(*call)] = position
+            with _executor_errors(in_process):
+                running[chosen.submit(*call)] = position
 
         try:
             while cutter.spans or running:
@@ -113,7 +144,8 @@ def play_spans(
                     submit(*cutter.cut())
                 failures = []
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    position, played = running.pop(future), future.result()
+                    with _executor_errors(in_process):
+                        position, played = running.pop(future), future.result()
                     keep(position, played)
                     bar.update(len(played.scores))
                     if played.error:
@@ -122,8 +154,6 @@ def play_spans(
                         cutter.pace[position] = max(played.seconds, 1e-6) / len(played.scores)
                 for position, run, error in sorted(failures, key=lambda failure: failure[:2]):
                     raise RuleError(cells[position].name, run, _one_line(error)) from error
-        except BrokenExecutor as error:
-            raise BayesrankError(f"The executor broke ({error}). Run again with a new one.") from error
         finally:
             halt[0] = 1
             for future in running:
