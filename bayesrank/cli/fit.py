@@ -10,6 +10,7 @@ from bayesrank.cli import options
 from bayesrank.cli.printing import remark, show
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
+from bayesrank.outputs import writing_file
 
 if TYPE_CHECKING:
     from bayesrank.fitting.result import Fit
@@ -113,4 +114,5 @@ def _save_plots(fit: "Fit", scores: Path | None, graph: Path | None) -> None:
             if path is not None:
                 figure, (ax,) = new_figure(size=size)
                 draw(ax=ax)
-                figure.savefig(path, dpi=200)
+                with writing_file(path) as draft:
+                    figure.savefig(draft, dpi=200)

@@ -10,6 +10,7 @@ from bayesrank.cli import options, printing
 from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
+from bayesrank.outputs import writing_file
 
 _TABLES = ("items", "pairs", "ranks", "rankings", "support")
 
@@ -101,7 +102,8 @@ def command(
     for sentence in [*result.remarks(), *(f"Warning: {warning}" for warning in result.warnings)]:
         printing.remark(sentence)
     if save:
-        result.save(save)
+        with writing_file(save) as draft:
+            result.save(draft)
     for name, path in plots.items():
         from bayesrank.figures.posterior import ranks_size
         from bayesrank.figures.style import new_figure
@@ -109,6 +111,7 @@ def command(
         size = ranks_size(min(len(result.items), 40)) if name == "ranks" else (5.5, 4.6)
         figure, (ax,) = new_figure(size=size)
         getattr(result, f"plot_{name}")(ax)
-        figure.savefig(path, dpi=200)
+        with writing_file(path) as draft:
+            figure.savefig(draft, dpi=200)
     if not result.reliable:
         raise SystemExit(1)

@@ -1,5 +1,6 @@
 """``bayesrank simulate``."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -26,6 +27,9 @@ def _cluster(address: str | None, workers: int | None) -> Iterator[tuple[Executo
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+    # When the scheduler is lost, whichever of these was talking to it logs a traceback beside our error.
+    for name in ("distributed.client", "tornado.application", "asyncio", "concurrent.futures"):
+        logging.getLogger(name).addFilter(lambda record: not record.exc_info)
     with client:
         threads = sum(client.nthreads().values())
         if not threads:
@@ -62,12 +66,15 @@ def command(
 ) -> None:
     """Run or resume a simulation study."""
     from bayesrank.results import render
+    from bayesrank.studies.store import check_report
     from bayesrank.studies.study_file import read_study
 
     study = read_study(study_file)
     if baseline is not None:
         one_of("--baseline", baseline, list(dict.fromkeys(cell.labels["policy"] for cell in study.cells)))
     out = out or study_file.with_name(f"{study_file.stem}_results")
+    if report:
+        check_report(out, priced=any("cost" in cell.labels for cell in study.cells))
     with _cluster(scheduler, workers) as (executor, workers):
         runs = study.run(
             out,

@@ -1,14 +1,36 @@
 """What ``bayesrank paper`` can make. This module stays light, because the command's help reads it."""
 
-# Each name's module and function, in the order of the report.
+from typing import NamedTuple
+
+
+class Artefact(NamedTuple):
+    maker: str  # a module and its function
+    figures: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()  # that belong to no figure or table
+
+    @property
+    def files(self) -> list[str]:
+        forms = (self.figures, "png pdf csv"), (self.tables, "csv md tex"), (self.numbers, "csv")
+        return [
+            f"{name}.{ending}" for names, endings in forms for name in names for ending in endings.split()
+        ]
+
+
+# In the order of the report.
 ARTEFACTS = {
-    "reading": "reading:reading",
-    "figure1": "difficulty:figure1",
-    "figure2": "difficulty:figure2",
-    "table1": "simulations:table1",
-    "table2": "simulations:table2",
-    "table3": "simulations:table3",
-    "risk": "risk:bayes_risk",
-    "banded-graphs": "existence:banded_graphs",
-    "existence": "existence:existence_chance",
+    "reading": Artefact("reading:reading", tables=("reading_norm", "reading_design")),
+    "figure1": Artefact("difficulty:figure1", figures=("figure1",)),
+    "figure2": Artefact("difficulty:figure2", figures=("figure2",)),
+    "table1": Artefact("simulations:table1", tables=("table1",)),
+    "table2": Artefact("simulations:table2", tables=("table2",)),
+    "table3": Artefact("simulations:table3", tables=("table3",)),
+    "risk": Artefact(
+        "risk:bayes_risk",
+        figures=("risk_asymptote", "risk_box", "risk_floor"),
+        tables=("risk_checks",),
+        numbers=("risk_formula",),
+    ),
+    "banded-graphs": Artefact("existence:banded_graphs", figures=("banded_graphs",)),
+    "existence": Artefact("existence:existence_chance", figures=("existence_chance",)),
 }

@@ -1,11 +1,13 @@
 """Make the artefacts and gather their sections into a report."""
 
+import dataclasses
 import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from bayesrank import __version__
 from bayesrank.numerics.parallel import progress_bar
+from bayesrank.outputs import Outputs
 from bayesrank.paper.artefacts import ARTEFACTS
 from bayesrank.paper.settings import Settings
 
@@ -37,13 +39,15 @@ In its tables, z is our value less the printed one, in standard errors of that d
 
 def write_report(settings: Settings, only: Sequence[str] = ()) -> Path:
     """Make all artefacts, or those named, and return the report's path. A partial report has its own name."""
-    settings.folder.mkdir(parents=True, exist_ok=True)
     names = [name for name in ARTEFACTS if name in only or not only]
+    report = "-".join(["report", *(names if only else [])]) + ".md"
+    outputs = Outputs(settings.folder, "paper")
+    outputs.check([report, *(file for name in names for file in ARTEFACTS[name].files)])
     sections = [_opening(settings, only)]
-    with progress_bar(names, label="", unit="artefacts") as bar:
+    with outputs.writing() as drafts, progress_bar(names, label="", unit="artefacts") as bar:
         for name in bar:
             bar.set_description(name)
-            sections.append(pkgutil.resolve_name(f"bayesrank.paper.{ARTEFACTS[name]}")(settings))
-    path = settings.folder / ("-".join(["report", *(names if only else [])]) + ".md")
-    path.write_text("\n\n".join(section.strip() for section in sections) + "\n", encoding="utf-8")
-    return path
+            make = pkgutil.resolve_name(f"bayesrank.paper.{ARTEFACTS[name].maker}")
+            sections.append(make(dataclasses.replace(settings, folder=drafts)))
+        (drafts / report).write_text("\n\n".join(map(str.strip, sections)) + "\n", encoding="utf-8")
+    return settings.folder / report

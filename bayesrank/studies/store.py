@@ -9,12 +9,13 @@ a kill at any moment leaves a folder that resumes, and rows of different setting
 """
 
 import json
-import os
 import platform
+import re
+import shutil
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -23,27 +24,26 @@ from typing import Any
 import filelock
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from bayesrank import __version__
 from bayesrank.errors import BayesrankWarning, InputError
+from bayesrank.outputs import Outputs, drafts_in
 from bayesrank.policies.tally import REASONS
 from bayesrank.studies.cells import Cell, Played
 from bayesrank.studies.dispatch import Span
-from bayesrank.studies.fingerprint import describe_cell, digest
+from bayesrank.studies.fingerprint import describe_cell, digest, without_imports
+from bayesrank.studies.report import adopt_report, report_files, report_outputs
 from bayesrank.studies.runs import SETTINGS, Runs
 from bayesrank.studies.simulation import outcome_table
 
 FORMAT, FORMAT_VERSION = "bayesrank-study", 1
+_MANIFEST_KEYS = {"format", "format_version", "versions", "cells"}
 _SECONDS_BETWEEN_WRITES = 1.0
 _OUTCOMES = ["run", "comparisons", "kendall", "zero_one", "capped", "reason"]
+_PART_COLUMNS = {"cell", "cell_id", *_OUTCOMES}
 
 Entries = dict[str, dict[str, Any]]  # each cell's description by its id, in the order of the table
-
-
-def _write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    write(draft)
-    os.replace(draft, path)
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
@@ -64,20 +64,33 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _data_files(folder: Path) -> list[Path]:
-    return [*folder.glob("runs.parquet"), *folder.glob("parts/*.parquet")]
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Move it away, and its runs are played again."
+        ) from None
 
 
-def _read_rows(folder: Path, entries: Entries) -> list[pd.DataFrame]:
+def _columns(path: Path) -> set[str]:
+    with _reading(path):
+        return set(pq.read_schema(path).names)
+
+
+def _parts(folder: Path) -> list[Path]:
+    """Ours are too many to record, and are known by their names and columns. Others are left alone."""
+    named = [path for path in folder.glob("parts/*.parquet") if re.fullmatch("[0-9a-f]{32}", path.stem)]
+    return [path for path in named if path.is_file() and _columns(path) == _PART_COLUMNS]
+
+
+def _read_rows(folder: Path, parts: list[Path], entries: Entries) -> list[pd.DataFrame]:
     """The stored runs of these cells, each with its cell's position."""
     frames = []
-    for path in _data_files(folder):
-        try:
+    for path in (*folder.glob("runs.parquet"), *parts):
+        with _reading(path):
             frame = pd.read_parquet(path, columns=["cell_id", *_OUTCOMES])
-        except ValueError as error:
-            raise InputError(
-                f"{path} is damaged ({error}). Delete it, and its runs are played again."
-            ) from None
         frame["reason"] = frame["reason"].cat.set_categories(REASONS[1:])
         ids = frame.pop("cell_id").cat
         frame["cell"] = pd.Index(list(entries)).get_indexer(ids.categories)[ids.codes]
@@ -103,8 +116,28 @@ def _labelled(rows: pd.DataFrame, entries: Entries) -> pd.DataFrame:
 
 def load_runs(folder: str | Path) -> Runs:
     """The runs that a study has stored, whether it has finished or not."""
-    entries = _read_manifest(Path(folder))["cells"]
-    return Runs(_labelled(_merged(_read_rows(Path(folder), entries)), entries))
+    folder = Path(folder)
+    entries = _read_manifest(folder)["cells"]
+    return Runs(_labelled(_merged(_read_rows(folder, _parts(folder), entries)), entries))
+
+
+def _recognise(folder: Path) -> None:
+    """Know a study's files by their contents where there is no record of them, as after release 0.1."""
+    outputs, table = Outputs(folder, "study"), folder / "runs.parquet"
+    if outputs.recorded() or not (folder / "study.json").exists():
+        return
+    ours = ["study.json"] if set(_read_manifest(folder)) == _MANIFEST_KEYS else []
+    if table.exists() and _PART_COLUMNS < _columns(table) <= {*_PART_COLUMNS, "setting", *SETTINGS}:
+        ours.append(table.name)
+    if report_outputs(folder).foreign(report_files()) and len((runs := load_runs(folder)).table):
+        adopt_report(runs, folder)
+    outputs.adopt(ours)
+
+
+def check_report(folder: Path, priced: bool) -> None:
+    """Stop unless a report may be written beside the study's runs."""
+    _recognise(folder)
+    report_outputs(folder).check(report_files(priced))
 
 
 def _differences(old: Any, new: Any, where: str = "") -> list[str]:
@@ -115,8 +148,20 @@ def _differences(old: Any, new: Any, where: str = "") -> list[str]:
         return [line for key in keys for line in _differences(old.get(key), new.get(key), f"{where} {key}")]
     if old == new:
         return []
+    is_digest = where.endswith("digest") or where.startswith((" helpers", " imports"))
     old, new = ("the default" if value is None else value for value in (old, new))
-    return [f"{where} differs" if where.endswith("digest") else f"{where} was {old} and is now {new}"]
+    return [f"{where} differs" if is_digest else f"{where} was {old} and is now {new}"]
+
+
+def _under_stored_ids(entries: Entries, stored: Entries) -> Entries:
+    """A cell that release 0.1 stored without its ``imports`` keeps its id, and now answers for them."""
+    ids = {digest({**entry, "setting": None}): cell_id for cell_id, entry in stored.items()}
+
+    def stored_id(entry: dict[str, Any]) -> str | None:
+        entry = {**entry, "setting": None}
+        return ids.get(digest(entry)) or ids.get(digest(without_imports(entry)))
+
+    return {stored_id(entry) or cell_id: entry for cell_id, entry in entries.items()}
 
 
 def _refuse_changed(folder: Path, stored: Entries, entries: Entries) -> None:
@@ -138,6 +183,7 @@ class Store:
         described = [(describe_cell(cell), cell.setting) for cell in cells]
         self.entries = {digest(entry): {"setting": setting, **entry} for entry, setting in described}
         self.frames: list[pd.DataFrame] = []
+        self.parts: list[Path] = []
         self.unwritten: list[tuple[int, Played]] = []
         self.written_at = time.monotonic()
         if folder:
@@ -148,11 +194,16 @@ class Store:
             {"bayesrank": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("numpy", "numba")}
         ]
-        if (folder / "study.json").exists() or _data_files(folder):
+        _recognise(folder)
+        in_the_way = [] if (folder / "parts").is_dir() else ["parts"]
+        Outputs(folder, "study").check(["study.json", "runs.parquet", *in_the_way])
+        self.parts = _parts(folder)
+        if (folder / "study.json").exists() or (folder / "runs.parquet").exists() or self.parts:
             manifest = _read_manifest(folder)
+            self.entries = _under_stored_ids(self.entries, manifest["cells"])
             if not discard_changed:
                 _refuse_changed(folder, manifest["cells"], self.entries)
-            self.frames = _read_rows(folder, self.entries)
+            self.frames = _read_rows(folder, self.parts, self.entries)
             if versions[0] not in manifest["versions"]:
                 message = (
                     f"{folder} was begun with other versions, whose runs may differ. study.json lists all."
@@ -165,7 +216,8 @@ class Store:
             "versions": versions,
             "cells": self.entries,
         }
-        _write_whole(folder / "study.json", lambda path: path.write_text(json.dumps(manifest, indent=1)))
+        with Outputs(folder, "study").writing() as drafts:
+            (drafts / "study.json").write_text(json.dumps(manifest, indent=1))
 
     def missing(self, replications: int) -> list[Span]:
         done = {cell: runs.to_numpy() for cell, runs in self._rows().groupby("cell")["run"]}
@@ -195,9 +247,11 @@ class Store:
         if self.folder:
             (self.folder / "parts").mkdir(exist_ok=True)
             ids = pd.Categorical.from_codes(part["cell"], list(self.entries)).remove_unused_categories()
-            _write_whole(
-                self.folder / "parts" / f"{uuid.uuid4().hex}.parquet", part.assign(cell_id=ids).to_parquet
-            )
+            path = self.folder / "parts" / f"{uuid.uuid4().hex}.parquet"
+            with drafts_in(self.folder) as drafts:
+                part.assign(cell_id=ids).to_parquet(drafts / path.name)
+                shutil.move(drafts / path.name, path)
+            self.parts.append(path)
 
     def _rows(self) -> pd.DataFrame:
         self.write_part()
@@ -208,9 +262,10 @@ class Store:
         """The first so many runs of each cell. The folder's table is rewritten with all that there are."""
         table = _labelled(self._rows(), self.entries)
         if self.folder:
-            _write_whole(self.folder / "runs.parquet", table.to_parquet)
-            for part in self.folder.glob("parts/*.parquet*"):
-                part.unlink()
+            with Outputs(self.folder, "study").writing() as drafts:
+                table.to_parquet(drafts / "runs.parquet")
+            while self.parts:
+                self.parts.pop().unlink(missing_ok=True)
         return table[table["run"] < replications].reset_index(drop=True)
 
 
@@ -222,6 +277,8 @@ def open_store(folder: str | Path | None, cells: Sequence[Cell], discard_changed
             folder = Path(folder)
             if folder.is_file():
                 raise InputError(f"{folder} is a file. Name a folder for the study's results.")
+            if not (folder / "study.json").exists():  # taking the lock may empty its file
+                Outputs(folder, "study").check([".lock"])
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))

@@ -1,0 +1,131 @@
+"""Write into a user's folder, replacing nothing but what we wrote there and nobody has changed since.
+
+A hidden record beside each set of files holds their digests. Files are drafted apart and then moved into
+place, and during the move the record allows both the old and the new. So a kill at any moment leaves every
+file whole and known.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bayesrank.errors import InputError
+
+FORMAT, FORMAT_VERSION = "bayesrank-outputs", 1
+_RECORD = ".bayesrank"
+_TEXT = (".csv", ".json", ".md", ".svg", ".tex")
+
+
+def _digest(path: Path) -> str | None:
+    if path.is_symlink() or not path.is_file():
+        return None
+    if path.suffix.lower() in _TEXT:  # git may convert the ends of lines
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _holds_something(path: Path) -> bool:
+    """An empty file, such as mktemp makes, has nothing to lose."""
+    return path.is_symlink() or (path.exists() and (not path.is_file() or path.stat().st_size > 0))
+
+
+@contextmanager
+def drafts_in(folder: Path) -> Iterator[Path]:
+    """A place from which a file moves into the folder whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".bayesrank-drafts-", dir=folder) as drafts:
+        yield Path(drafts)
+
+
+class Outputs:
+    """A named set of our files in a folder."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self.record = folder, folder / f".{name}{_RECORD}"
+
+    def recorded(self) -> dict[str, list[str]]:
+        """The digests that each file may have."""
+        if not _holds_something(self.record):
+            return {}
+        with suppress(ValueError, TypeError, KeyError):
+            stored = json.loads(self.record.read_bytes())
+            if (stored["format"], stored["format_version"]) == (FORMAT, FORMAT_VERSION):
+                return {name: list(digests) for name, digests in dict(stored["files"]).items()}
+        raise InputError(f"{self.record} is damaged or from a newer bayesrank. Move it away, or upgrade.")
+
+    def _note(self, files: Mapping[str, object]) -> None:
+        # Read again at the last moment, for another process may be writing other files of the set.
+        with drafts_in(self.folder) as drafts:
+            stored = {
+                "format": FORMAT,
+                "format_version": FORMAT_VERSION,
+                "files": {**self.recorded(), **files},
+            }
+            (drafts / "record").write_text(json.dumps(stored, indent=1, sort_keys=True) + "\n")
+            os.replace(drafts / "record", self.record)
+
+    def foreign(self, names: Iterable[str]) -> list[str]:
+        known = self.recorded()
+        present = [name for name in names if _holds_something(self.folder / name)]
+        return [
+            name for name in present if name not in known or _digest(self.folder / name) not in known[name]
+        ]
+
+    def check(self, names: Iterable[str]) -> None:
+        """Stop unless all these files may be written."""
+        if foreign := self.foreign(names):
+            raise InputError(
+                f"This would replace {', '.join(foreign)} in {self.folder}, which bayesrank has no record of "
+                "writing or which changed since. Move or delete what is named, or write elsewhere."
+            )
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Record files that are known by their contents to be ours."""
+        if files := {name: [digest] for name in names if (digest := _digest(self.folder / name))}:
+            self._note(files)
+
+    def adopt_copies(self, drafts: Path) -> None:
+        """Record the files that are just what we would write."""
+        names = self.foreign(sorted(os.listdir(drafts)))
+        self.adopt(name for name in names if _digest(self.folder / name) == _digest(drafts / name))
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A folder to write in. If all goes well, its files take their places."""
+        with drafts_in(self.folder) as drafts:
+            yield drafts
+            new = {file.name: _digest(file) for file in sorted(drafts.iterdir()) if file.suffix != _RECORD}
+            self.adopt_copies(drafts)
+            self.check(new)
+            known = self.recorded()
+            self._note({name: [*known.get(name, []), digest] for name, digest in new.items()})
+            for name in new:
+                with suppress(OSError):  # what the user made private stays so
+                    shutil.copymode(self.folder / name, drafts / name)
+                os.replace(drafts / name, self.folder / name)
+            self._note({name: [digest] for name, digest in new.items()})
+
+
+def _lone_file(path: Path) -> tuple[Outputs, str]:
+    path = Path(os.path.realpath(path))  # whoever names a link means what it points to
+    return Outputs(path.parent, path.name), path.name
+
+
+def check_file(path: Path) -> None:
+    """Stop unless this file may be written."""
+    outputs, name = _lone_file(path)
+    outputs.check([name])
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[Path]:
+    """A path to write to. If all goes well, that file takes the place of ``path``."""
+    outputs, name = _lone_file(path)
+    with outputs.writing() as drafts:
+        yield drafts / name
