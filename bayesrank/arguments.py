@@ -24,6 +24,12 @@ def model_code(model: Any) -> int:
     return MODELS.index(one_of("model", model, MODELS))
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool) and type(value).__name__ != "bool":  # NumPy's has that name too
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def whole_number(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputError(f"{name} must be a whole number, not {value!r}.")

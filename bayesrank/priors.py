@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesrank.arguments import ROUNDING, one_of, real_number, whole_number
+from bayesrank.arguments import ROUNDING, flag, one_of, real_number, whole_number
 from bayesrank.errors import InputError
 
 NORMS = ("max", "euclidean")
@@ -85,16 +85,23 @@ class Support:
 class Normal:
     """Independent normal scores with mean zero. It treats all items alike.
 
-    With ``learned``, the scale is unknown too: it has a Gamma prior of shape 2 whose mean is ``scale``.
+    With ``learned``, the scale is unknown too: it has a Gamma prior whose mean is ``scale``. The smaller its
+    ``shape``, a whole number, the less that prior says.
     """
 
     scale: float = 1.5
     learned: bool = False
+    shape: int = 2
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", real_number("scale", self.scale, 1e-3, 1e3, "[]"))
-        if not isinstance(self.learned, bool):
-            raise InputError(f"learned must be True or False, not {self.learned!r}.")
+        object.__setattr__(self, "learned", flag("learned", self.learned))
+        object.__setattr__(self, "shape", whole_number("shape", self.shape, 1, 100))
+
+    def __repr__(self) -> str:
+        return (
+            f"Normal(scale={self.scale}, learned={self.learned}{f', shape={self.shape}' * (self.shape != 2)})"
+        )
 
     def sample(self, items: int, size: int, seed: int = 0, first: int = 0) -> np.ndarray:
         """Draws, a row each: numbers ``first`` onwards of the sequence that ``seed`` defines."""
@@ -112,13 +119,22 @@ class Normal:
             return np.full(size, self.scale)
         from bayesrank.model.prior_draws import fill_from_normal
 
-        # Half a chi-square with four degrees of freedom is Gamma(2). The scores use no seed below zero.
-        out, seed, first = _blank_draws(4, size, seed, first)
+        # Half a chi-square is a Gamma of half its degrees of freedom. The scores use no seed below zero.
+        out, seed, first = _blank_draws(2 * self.shape, size, seed, first)
         fill_from_normal(out, ~seed, first, 1.0)
         return self.scale * np.square(out).mean(axis=1)
 
 
 Prior = Support | Normal
+#: Where the user states none. Its scale is exponential: below 0.25 and above 6 with a chance of a tenth each.
+DEFAULT_PRIOR = Normal(2.5, learned=True, shape=1)
+
+
+def typical(prior: Prior) -> Prior:
+    """What stands in where one scale is needed before any answer is in."""
+    if prior == DEFAULT_PRIOR:
+        return Normal()
+    return Normal(prior.scale) if isinstance(prior, Normal) else prior
 
 
 def checked_prior(prior: object) -> Prior:

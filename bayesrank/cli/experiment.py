@@ -165,6 +165,8 @@ def _print_status(desk: "Desk", output_format: str) -> None:
         "reason": now.reason or None,
         **{name: getattr(now, name) for name in ("spent", "budget", "open_questions", "skipped", "left_out")},
         "forecast": {name: getattr(now.forecast, name) for name in ("remaining", "low", "high", "at_least")},
+        "reliability": now.reliability,
+        "effects": now.effects,
         "undecided": now.undecided,
         "checks": {name: getattr(now.checks, name) for name in ("position_bias", "one_scale", "judges")},
         "warnings": now.warnings,

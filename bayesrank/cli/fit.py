@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.model
-@click.option("--order-effect", is_flag=True, help="Fit an advantage of the left, or home, item.")
+@options.order_effect
 @click.option("--by", metavar="COLUMN", help="One fit for each value of this column.")
 @click.option("--prior-scale", type=float, help="Put a normal prior of this scale on every score.")
+@click.option(
+    "--adaptive/--no-adaptive",
+    default=None,
+    help="Were pairs chosen by earlier results? If not, give the MLE.  [default: find out]",
+)
 @click.option("--bound", type=float, help="Keep every score within this distance of zero.")
 @click.option("--require-mle", is_flag=True, help="Stop if no MLE exists, instead of using a weak prior.")
 @click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors, such as by judge or prompt.")
@@ -79,7 +84,7 @@ def command(
         "read": {"layout": read.layout, "columns": read.columns, "rows": len(read), "skipped": read.skipped},
         **details,
     }
-    remark(result.headline())
+    remark(result.headline(), *(result.summaries() if isinstance(result, GroupedFit) else ()))
     show(render(table, output_format, document, 1 if elo else result.decimals))
     for sentence in result.warnings:
         remark(f"Warning: {sentence}")
@@ -92,6 +97,10 @@ def _details(fit: "Fit") -> dict[str, Any]:
         "method": fit.method,
         "log_likelihood": fit.log_likelihood,
         "se_exact": fit.se_exact,
+        "adaptive": fit.adaptive,
+        "learned_scale": fit.learned_scale,
+        "reliability": fit.reliability,
+        "effects": fit.effects,
         "order_effect": fit.order_effect and fit.order_effect._asdict(),
         "existence": None if fit.mle_exists else vars(fit.existence),
         "checks": {

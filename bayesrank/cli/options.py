@@ -12,6 +12,9 @@ from bayesrank.outputs import check_file
 output_format = click.option(
     "--format", "output_format", type=click.Choice(["table", "json", "csv"]), default="table"
 )
+order_effect = click.option(
+    "--order-effect", is_flag=True, help="Fit an advantage of the left, or home, item."
+)
 model = click.option("--model", type=click.Choice(MODELS, case_sensitive=False), default="btl")
 seed = click.option("--seed", type=click.IntRange(0), default=0, help="One seed gives one result.")
 workers = click.option("--workers", type=click.IntRange(1), help="Threads to use.  [default: all cores]")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from bayesrank.cli import options
+from bayesrank.cli.printing import show
 from bayesrank.paper.artefacts import ARTEFACTS
 
 
@@ -35,4 +36,4 @@ def command(
     from bayesrank.paper.report import write_report
     from bayesrank.paper.settings import Settings
 
-    click.echo(write_report(Settings(out, seed, runs, quick, as_printed, workers), only))
+    show(str(write_report(Settings(out, seed, runs, quick, as_printed, workers), only)))

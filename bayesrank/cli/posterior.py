@@ -18,11 +18,14 @@ _TABLES = ("items", "pairs", "ranks", "rankings", "support")
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.model
+@options.order_effect
 @click.option(
     "--prior", type=click.Choice(["normal", "support"], case_sensitive=False), help="[default: normal]"
 )
 @scale_option
-@click.option("--learn-scale", "learned", is_flag=True, default=None, help="Learn that scale from the data.")
+@click.option(
+    "--learn-scale", "learned", is_flag=True, default=None, help="Take that scale as a guess, and learn it."
+)
 @support_options
 @click.option("--anchor", metavar="ITEM", help="The item at zero on a support.  [default: the first]")
 @click.option("--draws", type=int, help="For each chain.  [default: 1,000 to 4,000]")
@@ -86,6 +89,8 @@ def command(
             "prior": repr(prior),
             "anchor": result.anchor,
             "scale": result.learned_scale,
+            "effects": result.effects,
+            "reliability": result.reliability,
             "reliable": result.reliable,
             "verdict": result.verdict,
             "warnings": result.warnings,
@@ -102,8 +107,7 @@ def command(
     for sentence in [*result.remarks(), *(f"Warning: {warning}" for warning in result.warnings)]:
         printing.remark(sentence)
     if save:
-        with writing_file(save) as draft:
-            result.save(draft)
+        result.save(save)
     for name, path in plots.items():
         from bayesrank.figures.posterior import ranks_size
         from bayesrank.figures.style import new_figure

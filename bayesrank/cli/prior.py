@@ -16,7 +16,9 @@ _SUPPORT = (
     click.option("--norm", type=click.Choice(["max", "euclidean"]), help="Of the support.  [default: max]"),
 )
 
-scale_option = click.option("--prior-scale", "scale", type=float, help="Of the normal prior.  [default: 1.5]")
+scale_option = click.option(
+    "--prior-scale", "scale", type=float, help="Of the normal prior.  [default: learned]"
+)
 
 
 def support_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +29,7 @@ def support_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def take_prior(settings: dict[str, Any], kind: str | None = None) -> "Prior":
     """Remove the prior's options from the settings and build it. An option of a support asks for one."""
-    from bayesrank.priors import Normal, Support
+    from bayesrank.priors import DEFAULT_PRIOR, Normal, Support
 
     normal, support = (
         {name: value for name in names if (value := settings.pop(name, None)) is not None}
@@ -38,4 +40,4 @@ def take_prior(settings: dict[str, Any], kind: str | None = None) -> "Prior":
         raise click.UsageError(
             "A scale goes with the normal prior; --radius, --gap and --norm with a support."
         )
-    return Support(**support) if kind == "support" else Normal(**normal)
+    return Support(**support) if kind == "support" else Normal(**normal) if normal else DEFAULT_PRIOR

@@ -10,6 +10,7 @@ import click
 
 from bayesrank.arguments import one_of
 from bayesrank.cli import options
+from bayesrank.cli.printing import remark, show
 from bayesrank.errors import InputError
 
 
@@ -33,7 +34,7 @@ def _cluster(address: str | None, workers: int | None) -> Iterator[tuple[Executo
     with client:
         threads = sum(client.nthreads().values())
         if not threads:
-            click.echo("The cluster has no workers yet. Waiting for one.", err=True)
+            remark("The cluster has no workers yet. Waiting for one.")
         yield client.get_executor(pure=False), workers or threads or None
 
 
@@ -87,6 +88,5 @@ def command(
     if report:
         runs.write_report(out)
     table = runs.summary() if baseline is None else runs.differences(baseline)
-    click.echo(render(table, output_format, {"cells": table, "warnings": runs.notes()}))
-    for line in (*runs.notes(), f"The runs are in {out}."):
-        click.echo(line, err=True)
+    show(render(table, output_format, {"cells": table, "warnings": runs.notes()}))
+    remark(*runs.notes(), f"The runs are in {out}.")

@@ -13,7 +13,7 @@ from bayesrank.errors import InputError
 from bayesrank.results import Result, counted, listing
 
 if TYPE_CHECKING:
-    from bayesrank.data.pairs import Pairs
+    from bayesrank.model.pairs import Pairs
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,6 +25,7 @@ class Comparisons(Result):
     the row stands for, above zero. ``ordered`` marks the rows in which the left item came first or played
     at home; none is marked where the data have no sides. ``labels`` holds the judges under ``"judge"``, and
     the columns that were asked for with ``keep``. ``skipped`` counts the rows left out, by reason.
+    ``adaptive`` is set where the data say that their pairs were chosen by earlier results.
     """
 
     items: list[str]
@@ -38,6 +39,7 @@ class Comparisons(Result):
     columns: Mapping[str, str] = field(default_factory=dict)
     skipped: Mapping[str, int] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
+    adaptive: bool = False
 
     @classmethod
     def from_codes(
@@ -69,11 +71,10 @@ class Comparisons(Result):
 
     def pairs(self, by_order: bool = False) -> "Pairs":
         """The totals of each pair that met; with ``by_order``, apart for each order of showing."""
-        from bayesrank.data.pairs import total_by_pair
+        from bayesrank.model.pairs import sum_rows
 
-        return total_by_pair(
-            len(self.items), self.left, self.right, self.share, self.weight, self.ordered, by_order
-        )
+        ordered = self.ordered if by_order else None
+        return sum_rows(len(self.items), self.left, self.right, self.share, self.weight, ordered)
 
     def win_matrix(self) -> np.ndarray:
         """``wins[i, j]`` counts the times that i beat j, with a tie as half a win each."""
@@ -143,6 +144,7 @@ class Comparisons(Result):
         names = np.array(self.items, object)
         columns = {"left": names[self.left], "right": names[self.right], "share": self.share}
         columns |= {"weight": self.weight, "ordered": self.ordered}
+        columns |= {"chosen_adaptively": np.ones(len(self), bool)} if self.adaptive else {}
         return pd.DataFrame({name: labels.cells() for name, labels in self.labels.items()} | columns)
 
     def headline(self) -> str:

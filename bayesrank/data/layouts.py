@@ -121,6 +121,7 @@ EXTRAS = {
     "judge": "judge worker observer annotator rater judgeid workerid annotatorid raterid",
     "neutral": "neutral neutralsite neutralvenue",
     "ordered": "ordered homeice",
+    "adaptive": "chosenadaptively",
 }
 _USUAL_SIDES = ("left right", "modela modelb", "player1 player2", *_HOME_AWAY, "white black", "first second")
 _SIDE_MARKS = (("a", "b"), ("1", "2"), ("left", "right"))

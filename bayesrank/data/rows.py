@@ -54,6 +54,7 @@ def read_rows(
         ordered &= ~screen.flags(columns["neutral"], empty=False)
     if "ordered" in columns:
         ordered &= screen.flags(columns["ordered"], empty=False)
+    adaptive = "adaptive" in columns and bool(screen.flags(columns["adaptive"], empty=False).any())
     if key:
         _skip_repeats(screen, key, sides, share)
     labels = {role: table.labels(columns[role]) for role in ("judge", "scene") if role in columns}
@@ -61,9 +62,8 @@ def read_rows(
 
     weight = np.ones(table.rows) if weight is None else weight
     remarks = _look_alikes(names, loose_names) + (_run_together(names) if table.escaped else ())
-    read = Comparisons(
-        names, left, right, share, weight, ordered, labels, match.layout.name, columns, screen.counts, remarks
-    )
+    found = match.layout.name, columns, screen.counts, remarks
+    read = Comparisons(names, left, right, share, weight, ordered, labels, *found, adaptive)
     if screen.dropped is None:
         return read
     if screen.dropped.all():

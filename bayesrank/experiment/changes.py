@@ -119,6 +119,8 @@ def collect(desk: Desk, data: Any, **reading: Any) -> None:
         raise InputError(f"The weights add up to over {MOST_COLLECTED:g} comparisons. Scale them down.")
     if notes := rows.notes():
         warnings.warn(" ".join(notes), BayesrankWarning, stacklevel=2)
+    if rows.adaptive:
+        settings(desk, adaptive=True)
     judges = [""] * len(rows) if rows.judges is None else rows.judges.cells().tolist()
     columns = (rows.left, rows.right, rows.share, rows.weight, (~rows.ordered).astype(int))
     desk.append(

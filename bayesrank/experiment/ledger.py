@@ -10,11 +10,12 @@ from bayesrank.errors import InputError
 from bayesrank.experiment.log import Event, Log
 from bayesrank.experiment.names import Item, name_of
 
-SUMMARY_LAYOUT = 1
+SUMMARY_LAYOUT = 2
 _LEAST_REST = 10
+_BLIND = ("uniform", "round-robin")  # the selection rules that ignore the answers
 _FACTS = (
     *("position", "seed", "expiry", "policy", "items", "retired", "forbidden", "left_out"),
-    *("asked", "spent", "skips", "resting", "open", "held", "steps"),
+    *("asked", "spent", "skips", "resting", "open", "held", "steps", "adaptive"),
 )
 
 
@@ -39,6 +40,7 @@ class Ledger:
         self.log, self.epoch = log, object()
         self.position = self.seed = self.asked = self.spent = self.skips = 0
         self.expiry = 0.0
+        self.adaptive = False  # whether any pair was chosen by earlier answers
         self.policy: dict[str, Any] = {}
         self.items: list[Item] = []
         self.retired: list[int] = []
@@ -126,6 +128,7 @@ class Ledger:
     def _on_ask(self, event: Event) -> None:
         _, since, question, left, right, _, _, _, swapped, holder = event
         self.asked = question
+        self.adaptive = self.adaptive or self.policy["selection"]["name"] not in _BLIND
         self.open[question] = Open(left, right, swapped, since)
         if holder:
             self.held[question] = holder
@@ -185,7 +188,7 @@ class Ledger:
     def _on_settings(self, event: Event) -> None:
         self._start_afresh()
         for name, value in json.loads(event.detail).items():
-            if name in ("seed", "expiry", "policy"):
+            if name in ("seed", "expiry", "policy", "adaptive"):
                 setattr(self, name, value)
 
     def _on_add(self, event: Event) -> None:

@@ -2,34 +2,29 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from bayesrank.data.comparisons import Comparisons
 from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.tables import comparisons_at
-from bayesrank.policies.standing import Standing, standing
+from bayesrank.experiment.standing import LEVEL, Standing
+from bayesrank.experiment.tables import counted_comparisons
+from bayesrank.fitting import caveats
 from bayesrank.policies.state import NO_BUDGET, State
-from bayesrank.policies.tally import decide
 from bayesrank.results import Result, counted, listing
 
 if TYPE_CHECKING:
     from bayesrank.fitting.checks import Checks
     from bayesrank.policies.forecasting import Forecast
 
-_MARGIN = NormalDist().inv_cdf(0.975)
 _WHY = {
     "budget": "the budget is spent",
     "rule": "your own rule says so",
     "separated": "the likelihood tells the order of every pair",
     "cost": "more comparisons are not worth their cost",
     "confidence": "the confidence is reached",
-}
-_ADVICE = {
-    "position_bias": " Sides are balanced. To measure it, fit the export with order_effect=True "
-    "(--order-effect)."
 }
 
 
@@ -45,8 +40,7 @@ class Status(Result):
     left_out: list[str]
     _names: list[str]
     _state: State
-    _desk: Desk
-    _position: int
+    _rows: Comparisons
 
     @classmethod
     def of(cls, desk: Desk) -> "Status":
@@ -54,7 +48,7 @@ class Status(Result):
         names, budget = list(ledger.codes), None if driver.budget == NO_BUDGET else driver.budget
         counts = ledger.spent, budget, len(desk.open_questions()), ledger.skips
         active, state = [names[code] for code in driver.active], driver.copy_of_state()
-        return cls(driver.reason, *counts, list(ledger.left_out), active, state, desk, ledger.position)
+        return cls(driver.reason, *counts, list(ledger.left_out), active, state, counted_comparisons(ledger))
 
     @property
     def done(self) -> bool:
@@ -62,36 +56,30 @@ class Status(Result):
 
     @cached_property
     def _standing(self) -> Standing:
-        return standing(self._state)
+        rows, active = self._rows, np.isin(self._rows.items, self._names)
+        rows = rows.take(active[rows.left] & active[rows.right]).with_items(self._names)
+        return Standing(self._state, rows, self.reason)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The active items, best first, with the columns of ``fit``'s table."""
+        return self._standing.table
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        """The active items in the order that the policy decides, with the columns of ``fit``'s table."""
-        state, order = self._state, np.empty(len(self._names), np.int64)
-        scores = state.decision()
-        decide(state.tally, scores.copy(), order)
-        scores, se = (scores - scores.mean())[order], self._standing.se[order]
-        scores[np.abs(scores) < 1e-12] = 0.0
-        places = np.arange(1, len(order) + 1)
-        columns = {
-            "rank": np.maximum.accumulate(
-                np.where(np.abs(np.diff(scores, prepend=np.inf)) < 1e-9, 0, places)
-            ),
-            "score": scores,
-            "se": se,
-            "low": scores - _MARGIN * se,
-            "high": scores + _MARGIN * se,
-            "comparisons": (state.wins + state.wins.T).sum(axis=1)[order].round(9),
-        }
-        return pd.DataFrame(columns, pd.Index([self._names[place] for place in order], name="item"))
+    def effects(self) -> pd.DataFrame:
+        """The judges' lean to the left, as the term ``order``: its estimate, se, low and high."""
+        return self._standing.errors.effects(LEVEL)
+
+    @property
+    def reliability(self) -> float:
+        """The squared correlation that the scores are expected to have with the true ones."""
+        return self._standing.reliability.value
 
     @cached_property
     def undecided(self) -> list[tuple[str, str]]:
         """The pairs that the answers do not yet tell apart, from the best item down."""
         names = self.table.index.tolist()
-        order = pd.Index(self._names).get_indexer(names)
-        pairs = np.argwhere(np.triu(self._standing.undecided[np.ix_(order, order)]))
-        return [(names[i], names[j]) for i, j in pairs.tolist()]
+        return [(names[i], names[j]) for i, j in np.argwhere(self._standing.undecided).tolist()]
 
     @cached_property
     def forecast(self) -> "Forecast":
@@ -107,7 +95,7 @@ class Status(Result):
         from bayesrank.fitting.checks import Checks
         from bayesrank.fitting.result import Fit, Options
 
-        rows = self._desk.read(lambda: comparisons_at(self._desk.ledger, self._position, self.left_out))
+        rows = self._rows
         if not len(rows):
             return Checks(None, None, None, [], {})
         return Fit.of(rows.take(np.arange(len(rows))), Options(self._state.policy.model)).checks
@@ -118,7 +106,9 @@ class Status(Result):
         from bayesrank.fitting.judges import p_text
 
         judges = self.checks.judges
-        said = [finding + _ADVICE.get(name, "") for name, finding in self.checks.findings.items()]
+        allowed = " The scores allow for it." * (not self._standing.on_support)
+        said = [text + allowed * (name == "position_bias") for name, text in self.checks.findings.items()]
+        said += caveats.on_stated_scale(self._state.policy.prior, self._standing.reliability)
         if judges is not None and len(odd := judges[judges["flagged"]]):
             said.append(
                 f"At odds with the other judges: {listing(odd.index)} ({p_text(odd['p_value'].max())}). "
@@ -130,19 +120,26 @@ class Status(Result):
         of = "" if self.budget is None else f" of a budget of {self.budget:,}"
         waiting = f", and {counted(self.open_questions, 'open question')}" if self.open_questions else ""
         end = f"Stopped: {_WHY[self.reason]}." if self.done else f"{self.forecast.headline()}."
-        return f"{counted(len(self._names), 'item')}, {counted(self.spent, 'answer')}{of}{waiting}. {end}"
+        found = self._standing.reliability.sentence(self._standing.is_certain)
+        counts = f"{counted(len(self._names), 'item')}, {counted(self.spent, 'answer')}{of}{waiting}"
+        return f"{counts}. {end} {found}"
 
     def remarks(self) -> list[str]:
-        pairs = len(self._names) * (len(self._names) - 1) // 2
-        level = f"at {100 * self._standing.confidence:g}% confidence"
-        said = [f"All pairs are told apart {level}."]
-        if self.undecided:
-            first = "; ".join(listing(pair) for pair in self.undecided[:3]) + "; ..." * (
-                len(self.undecided) > 3
+        stop, said = self._standing.stop, []
+        if stop:
+            by = f" by more than {stop.tolerance:g}" * bool(stop.tolerance)
+            below = f"left out beats one of the first {stop.top}" if stop.top else "beats one above it"
+            said.append(f"With {100 * stop.confidence:g}% confidence, no item {below}{by}.")
+        places = np.argwhere(self._standing.undecided)
+        if len(places):
+            first = "; ".join(
+                [listing(self.table.index[pair]) for pair in places[:3]] + ["..."][: len(places) > 3]
             )
-            said = [
-                f"Not yet told apart {level}: {len(self.undecided):,} of {counted(pairs, 'pair')} ({first})."
-            ]
+            pairs = counted(len(self._names) * (len(self._names) - 1) // 2, "pair")
+            state = "Too close to tell apart" if stop and not stop.top else "Not yet told apart"
+            said.append(f"{state} by their {LEVEL:.0%} intervals: {len(places):,} of {pairs} ({first}).")
+        else:
+            said.append("All pairs are told apart.")
         return said + [f"Judges left out: {listing(self.left_out)}."] * bool(self.left_out)
 
     def notes(self) -> list[str]:

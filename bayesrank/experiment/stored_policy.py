@@ -7,7 +7,7 @@ from typing import Any
 from bayesrank.errors import InputError
 from bayesrank.policies import bayes, rules
 from bayesrank.policies.policy import Policy
-from bayesrank.priors import Normal, Support
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Support
 
 _CLASSES: dict[str, type] = {
     "uniform": rules.Uniform,
@@ -22,6 +22,8 @@ _CLASSES: dict[str, type] = {
     "normal": Normal,
     "support": Support,
 }
+# Release 0.1.0 stored this where no prior was stated.
+_UNSTATED = {"name": "normal", "scale": 1.5, "learned": False}
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 OWN = "own"
 
@@ -69,7 +71,8 @@ def rebuild(described: dict[str, Any], own: Sequence[Any]) -> Policy:
             raise InputError(f"The policy's part {entry} is of a newer release. Upgrade bayesrank.") from None
 
     selection, stops = part(described["selection"]), [part(stop) for stop in described["stopping"]]
-    return Policy(selection, stops, part(described["prior"]), described["model"])
+    prior = DEFAULT_PRIOR if described["prior"] == _UNSTATED else part(described["prior"])
+    return Policy(selection, stops, prior, described["model"])
 
 
 def with_budget(policy: Policy, budget: int | None) -> Policy:
@@ -81,7 +84,7 @@ def require_same(given: Policy, stored: Policy) -> None:
     """The budget may differ, since it may have been raised."""
 
     def outline(policy: Policy) -> list[Any]:
-        parts = (policy.selection, *policy.stops, policy.prior)
+        parts = (policy.selection, *policy.stops, Normal() if policy.prior == DEFAULT_PRIOR else policy.prior)
         kept = [part if type(part) in _NAMES else OWN for part in parts if type(part) is not rules.Budget]
         return [policy.model, *kept]
 

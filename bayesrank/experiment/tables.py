@@ -13,16 +13,14 @@ _ROW = np.dtype("i4, i4, f8, f8, O, ?")
 
 def counted_comparisons(ledger: Ledger) -> Comparisons:
     """All but the undone and those of judges left out. Retired items keep theirs."""
-    return comparisons_at(ledger, ledger.position, ledger.left_out)
-
-
-def comparisons_at(ledger: Ledger, position: int, left_out: list[str]) -> Comparisons:
-    rows = np.array(ledger.log.standing(position), _ROW)
-    rows = rows[~np.isin(rows["f4"], np.array(left_out, object))]
+    rows = np.array(ledger.log.standing(ledger.position), _ROW)
+    rows = rows[~np.isin(rows["f4"], np.array(ledger.left_out, object))]
     left, right, share, weight, judge, unordered = (rows[f"f{at}"].copy() for at in range(6))
     codes, judges = pd.factorize(judge)
     labels = {"judge": Labels(codes.astype(np.int32), judges.tolist())} if any(judges) else {}
-    return Comparisons(list(ledger.codes), left, right, share, weight, ~unordered, labels)
+    return Comparisons(
+        list(ledger.codes), left, right, share, weight, ~unordered, labels, adaptive=ledger.adaptive
+    )
 
 
 def plain_layout(rows: Comparisons) -> pd.DataFrame:
@@ -41,6 +39,8 @@ def plain_layout(rows: Comparisons) -> pd.DataFrame:
         table["judge"] = pd.array(rows.judges.names, "str")[rows.judges.codes[source]]
     if not rows.ordered.all():
         table["ordered"] = rows.ordered[source]
+    if rows.adaptive:
+        table["chosen_adaptively"] = True
     return table
 
 

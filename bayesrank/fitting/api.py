@@ -3,9 +3,8 @@
 import warnings
 from typing import Any, overload
 
-import numpy as np
-
-from bayesrank.arguments import MODELS, one_of, real_number, whole_number
+from bayesrank.arguments import MODELS, flag, one_of, real_number, whole_number
+from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.reading import read_comparisons
 from bayesrank.data.table import several
 from bayesrank.errors import BayesrankWarning, InputError
@@ -15,6 +14,15 @@ from bayesrank.priors import Normal
 
 MOST_BOUND = 25.0
 _MOST_SENTENCES = 10
+
+
+def checked_order_effect(order_effect: Any, comparisons: Comparisons) -> bool:
+    if flag("order_effect", order_effect) and not comparisons.ordered.any():
+        raise InputError(
+            "An order effect needs rows with a left, or home, side, and these data have none. "
+            "Give columns left, right and winner, or leave the order effect out."
+        )
+    return bool(order_effect)
 
 
 @overload
@@ -28,6 +36,7 @@ def fit(
     *,
     by: str | None = None,
     prior: Normal | None = None,
+    adaptive: bool | None = None,
     bound: float | None = None,
     require_mle: bool = False,
     cluster: str | None = None,
@@ -39,8 +48,10 @@ def fit(
     """Fit scores to a path, a data frame, (winner, loser) pairs or a win matrix.
 
     The result is the MLE where that exists. Otherwise a weak prior keeps the scores finite, with a warning.
-    Instead, ``prior=Normal(scale)`` gives the posterior mode, ``bound`` gives the MLE among scores no larger
-    than that (Shah et al., 2016), and ``require_mle`` raises an error.
+    Pairs that were chosen by earlier results stretch the MLE. So where the data say or show that they were,
+    the result is the posterior mean under a normal prior whose scale is learned. ``adaptive`` settles that
+    either way. Instead, ``prior=Normal(scale)`` gives the posterior mode, ``bound`` gives the MLE among
+    scores no larger than that (Shah et al., 2016), and ``require_mle`` gives the MLE or an error.
 
     ``order_effect`` fits an advantage of the left, or home, item. ``by`` names a column, and gives one fit
     for each of its values. ``cluster`` names a column, or ``"judge"``, within whose values rows may depend
@@ -56,13 +67,13 @@ def fit(
             f"prior must be a bayesrank.Normal, not {prior!r}. To keep scores in a box use bound; "
             "for a Support use bayesrank.mle or bayesrank.posterior."
         )
-    if prior is not None and prior.learned:
-        raise InputError("fit needs a prior with a fixed scale. To learn the scale use bayesrank.posterior.")
+    adaptive = None if adaptive is None else flag("adaptive", adaptive)
+    if flag("require_mle", require_mle) or prior is not None or bound is not None:
+        if adaptive:
+            raise InputError("adaptive learns a prior, so it goes with none of prior, bound and require_mle.")
+        adaptive = False
     if prior is not None and bound is not None:
         raise InputError("prior and bound are two different estimates. Give one.")
-    for name, flag in (("order_effect", order_effect), ("require_mle", require_mle), ("exact_se", exact_se)):
-        if not isinstance(flag, bool | np.bool_):
-            raise InputError(f"{name} must be True or False, not {flag!r}.")
     for name, column in (("by", by), ("cluster", cluster)):
         if column is not None:
             if not isinstance(column, str):
@@ -70,20 +81,17 @@ def fit(
             reading["keep"] = [*several(reading.get("keep") or ()), column]
     options = Options(
         one_of("model", model, MODELS),
-        bool(order_effect),
+        flag("order_effect", order_effect),
         prior,
         None if bound is None else real_number("bound", bound, 1e-3, MOST_BOUND, "[]"),
         cluster,
-        bool(exact_se),
+        flag("exact_se", exact_se),
         real_number("level", level, 0, 1),
         whole_number("seed", seed),
+        adaptive,
     )
     comparisons = read_comparisons(data, **reading)
-    if order_effect and not comparisons.ordered.any():
-        raise InputError(
-            "An order effect needs rows with a left, or home, side, and these data have none. "
-            "Give columns left, right and winner, or leave the order effect out."
-        )
+    checked_order_effect(order_effect, comparisons)
     if cluster is not None and len(comparisons.labels_of(cluster).names) < 2:
         raise InputError(f"Column {cluster!r} has one value only. Cluster by a column that has many.")
     parts = [("", comparisons)] if by is None else list(comparisons.groups(by))

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.fitting.clusters import FEWEST_CLUSTERS
-from bayesrank.fitting.estimate import ORDER_PRIOR_SCALE, Estimate
+from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.existence import Existence
+from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.uncertainty import Uncertainty
+from bayesrank.model.terms import EFFECT_SCALE
+from bayesrank.priors import Normal, Prior
 from bayesrank.results import counted, listing
 
 _ENOUGH_CLUSTERS = 20
 _SHOWN = 4
+_SCALE_SLACK = 1.25
 
 
 def _some(parts: list[str], total: int) -> str:
@@ -49,7 +54,7 @@ def on_existence(fit: Estimate, found: Existence, basis: str | None) -> list[str
             f"No MLE exists: the wins split the items into {len(found.components):,} strong components. To "
             f"blame: {blame}.{rests}"
         )
-    if found.repairs:
+    if found.repairs and not fit.learned:
         said.append(
             f"It takes at least {counted(len(found.repairs), 'more win')} for the MLE to exist, "
             f"such as {_pairs(found.repairs, 'over')}."
@@ -61,7 +66,7 @@ def on_existence(fit: Estimate, found: Existence, basis: str | None) -> list[str
             "Compare some pairs in both orders."
         )
     if fit.order == "unbounded":
-        rests = f" Its size comes from a normal prior of scale {ORDER_PRIOR_SCALE:g}, not from the data."
+        rests = f" Its size comes from a normal prior of scale {EFFECT_SCALE:g}, not from the data."
         said.append(
             "No MLE exists for the order effect: the data set no limit to it on one side or both."
             f"{rests if basis else ''} Compare more pairs in both orders."
@@ -83,16 +88,30 @@ def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
     if bound is not None and (held := named(np.abs(fit.scores) >= bound)):
         errors = "take it as a normal prior of that scale" if fit.is_split else "ignore it"
         yield f"The bound holds back {held}. Standard errors {errors}, and intervals end at it."
-    if uncertainty.clusters is not None:
-        if uncertainty.cluster_count < _ENOUGH_CLUSTERS:
-            yield (
-                f"With only {counted(uncertainty.cluster_count, 'cluster')}, clustered standard errors are "
-                "rough."
-            )
-        if thin := named(uncertainty.thin_items):
+    if sandwich := uncertainty.sandwich:
+        if sandwich.count < _ENOUGH_CLUSTERS:
+            yield (f"With only {counted(sandwich.count, 'cluster')}, clustered standard errors are rough.")
+        if thin := named(sandwich.thin_items):
             yield (
                 f"Fewer than {FEWEST_CLUSTERS} clusters hold {thin}, "
                 "so the model's own variance is added to the clustered one there."
+            )
+
+
+def effect_sentences(effects: pd.DataFrame) -> list[str]:
+    return [
+        f"{row.Index.capitalize()} effect {row.estimate:z.3f} (se {row.se:.3f})."
+        for row in effects.itertuples()
+    ]
+
+
+def on_stated_scale(prior: Prior | None, reliability: Reliability) -> Iterator[str]:
+    if isinstance(prior, Normal) and not prior.learned and (learned := reliability.posterior.learned):
+        low, high = learned.scale["low"], learned.scale["high"]
+        if not low / _SCALE_SLACK < prior.scale < high * _SCALE_SLACK:
+            yield (
+                f"The answers put the scale of the scores between {low:.2g} and {high:.2g}, and the prior "
+                f"states {prior.scale:g}, so the intervals may be far off. Leave the prior out to learn it."
             )
 
 

@@ -8,9 +8,10 @@ from scipy.special import chdtrc
 
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.judges import odd_judges, p_text
-from bayesrank.fitting.laplacian import Graph
-from bayesrank.fitting.likelihood import Curvature, chances, differences
-from bayesrank.fitting.uncertainty import Uncertainty
+from bayesrank.model.graph import Graph
+from bayesrank.model.hessian import Hessian
+from bayesrank.model.laplace import Laplace
+from bayesrank.model.links import chances
 from bayesrank.results import listing
 
 FALSE_ALARM_RATE = 0.01
@@ -34,10 +35,10 @@ class Checks:
     findings: dict[str, str]
 
 
-def run_checks(fit: Estimate, uncertainty: Uncertainty) -> Checks:
+def run_checks(fit: Estimate, laplace: Laplace) -> Checks:
     """``fit`` must be the default estimate: what a prior or a bound holds back is no fault of the data."""
     position, on_position = _position_bias(fit)
-    scale, on_scale = _one_scale(fit, uncertainty)
+    scale, on_scale = _one_scale(fit, laplace)
     judges, on_judges = odd_judges(fit, FALSE_ALARM_RATE)
     tests = {"position_bias": (position, on_position), "one_scale": (scale, on_scale)}
     findings = {name: said for name, (p, said) in tests.items() if p is not None and p < FALSE_ALARM_RATE}
@@ -51,28 +52,27 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
     if fit.order != "unasked" or not rows.ordered.any():
         return None, ""
     pairs = rows.pairs(by_order=True)
-    graph = Graph(pairs, fit.graph.group, fit.graph.groups)
-    at_fit = chances(fit.objective.model, differences(pairs, fit.scores))
-    weights = np.maximum(at_fit.information(pairs.wins + pairs.losses), 1e-100)
-    curvature = Curvature(graph, weights, np.zeros(pairs.items + 1), 1e-6)
-    if curvature.left_over < 1e-6 * weights.sum():
+    graph = Graph(pairs, fit.graph.group)
+    at_fit = chances(fit.model, pairs.differences(np.append(fit.scores, 0.0)))
+    weights = np.maximum(at_fit.information(pairs.trials), 1e-100)
+    hessian = Hessian(graph, weights, np.zeros(pairs.items + 1), 1e-6)
+    if hessian.effect_information.item() < 1e-6 * weights.sum():
         return None, ""
-    assert curvature.give is not None
-    beyond_scores = pairs.order - differences(pairs, curvature.give)
-    score = at_fit.pull(pairs.wins, pairs.losses) @ beyond_scores
+    beyond_scores = hessian.effect_root[:, 0] * np.sign(hessian.effect_root[-1, 0])
+    z = at_fit.pull(pairs.wins, pairs.losses) @ pairs.differences(beyond_scores)
     # With few comparisons an item, the fitted chances are too extreme and understate the variance.
     spare = max(1 - (pairs.items - graph.groups) / rows.weight.sum(), 0)
-    p_value = float(chdtrc(1, spare * score**2 / curvature.left_over))
+    p_value = float(chdtrc(1, spare * z**2))
     share = np.average(rows.share, weights=rows.weight * rows.ordered)
     column = rows.columns.get("left", "left")
     side = "left side" if column.casefold() == "left" else f"left side ({column})"
     return p_value, (
-        f"Position bias: the {side} wins {share:.0%} of the comparisons, {'more' if score > 0 else 'less'} "
+        f"Position bias: the {side} wins {share:.0%} of the comparisons, {'more' if z > 0 else 'less'} "
         f"than the items there explain ({p_text(p_value)})."
     )
 
 
-def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, str]:
+def _one_scale(fit: Estimate, laplace: Laplace) -> tuple[float | None, str]:
     """Pearson's test as Farrington (1996) corrects it for small counts, on pairs that met often enough."""
     pairs = fit.pairs
     count = pairs.wins + pairs.losses
@@ -80,8 +80,8 @@ def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, s
     if fit.component is not None:
         testable &= fit.component[pairs.first] == fit.component[pairs.second]
     repeated = np.flatnonzero(testable)
-    gaps = differences(pairs, fit.theta)[repeated]
-    at_fit = chances(fit.objective.model, gaps)
+    gaps = pairs.differences(fit.theta)[repeated]
+    at_fit = chances(fit.model, gaps)
     spread = np.exp(at_fit.log_win + at_fit.log_loss)
     enough = count[repeated] * spread >= _LEAST_VARIANCE
     used, chance, spread = repeated[enough], np.exp(at_fit.log_win[enough]), spread[enough]
@@ -89,13 +89,13 @@ def _one_scale(fit: Estimate, uncertainty: Uncertainty) -> tuple[float | None, s
         pairs.first[used],
         pairs.second[used],
         count[used],
-        uncertainty.weights[used],
+        fit.hessian.weights[used],
     )
-    if uncertainty.has_matrix:
-        inverse = uncertainty.inverse_information
+    if laplace.has_matrix:
+        inverse = laplace.inverse
         leverage = weights * (inverse[first, first] + inverse[second, second] - 2 * inverse[first, second])
     else:  # a lower bound, which errs towards silence
-        degree = fit.graph.at_ends(uncertainty.weights) + uncertainty.precision[: pairs.items]
+        degree = pairs.by_item(fit.hessian.weights) + fit.precision[: pairs.items]
         leverage = (
             weights
             * (degree[first] + degree[second] - 2 * weights)

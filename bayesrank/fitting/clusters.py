@@ -1,15 +1,20 @@
-"""The middle of the sandwich: how the gradient varies from one cluster of rows to the next."""
+"""Sandwich errors, for rows that depend on each other within clusters."""
 
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import Labels
 from bayesrank.fitting.estimate import Estimate
-from bayesrank.fitting.likelihood import chances
+from bayesrank.model.draws import BATCH, Variances, own_variances, signs
+from bayesrank.model.laplace import Laplace
+from bayesrank.model.links import chances
 
 FEWEST_CLUSTERS = 5
+_FEW_COLUMNS = 64
 
 
 def _incidence(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Any:
@@ -26,43 +31,96 @@ def cluster_codes(labels: Labels) -> np.ndarray:
     return np.where(empty, len(labels.names) - 1 + empty.cumsum(), labels.codes)
 
 
-def thin_items(rows: Comparisons, clusters: np.ndarray) -> np.ndarray:
-    """Which items occur in too few clusters for those to show their spread."""
-    shape, marks = (len(rows.items), clusters.max() + 1), np.ones(len(rows), bool)
-    seen = _incidence(shape, rows.left, clusters, marks) + _incidence(shape, rows.right, clusters, marks)
-    return np.bincount(seen.indices, minlength=shape[0]) < FEWEST_CLUSTERS
+class Sandwich(Laplace):
+    """The inverse Hessian on both sides of the gradient's covariance from one cluster to the next."""
 
+    def __init__(self, estimate: Estimate, clusters: np.ndarray, exact: bool, seed: int) -> None:
+        super().__init__(estimate.hessian, exact, seed)
+        self.estimate, self.clusters = estimate, clusters
+        self.count = int(np.count_nonzero(np.bincount(clusters)))
 
-def gradient_root(fit: Estimate, clusters: np.ndarray, thin: np.ndarray, information: np.ndarray) -> Any:
-    """A sparse R such that R R' is the covariance of the gradient, with a column for each cluster.
+    @cached_property
+    def thin_items(self) -> np.ndarray:
+        """Which items occur in too few clusters for those to show their spread."""
+        rows, clusters = self.estimate.comparisons, self.clusters
+        shape, marks = (self.items, clusters.max() + 1), np.ones(len(rows), bool)
+        seen = _incidence(shape, rows.left, clusters, marks) + _incidence(shape, rows.right, clusters, marks)
+        return np.bincount(seen.indices, minlength=self.items) < FEWEST_CLUSTERS
 
-    Residuals sum to zero at the fit, so they would show no spread at all for an item seen in one cluster,
-    or one that never lost. The pairs of such items add their model-based variance, as does any prior.
-    """
-    from scipy.sparse import diags_array, hstack
+    @cached_property
+    def _root(self) -> Any:
+        """A sparse R such that R R' is the covariance of the gradient, with a column for each cluster.
 
-    rows, pairs = fit.comparisons, fit.graph.pairs
+        Residuals sum to zero at the fit, so they would show no spread at all for an item seen in one cluster,
+        or one that never lost. The pairs of such items add their model-based variance, as does any prior.
+        """
+        from scipy.sparse import diags_array, hstack
 
-    def spread(
-        one: np.ndarray, two: np.ndarray, order: np.ndarray, values: np.ndarray, column: np.ndarray
-    ) -> Any:
-        shape = len(fit.theta), column.max(initial=-1) + 1
-        block = _incidence(shape, one, column, values) - _incidence(shape, two, column, values)
-        if fit.has_order_effect:
-            totals = np.bincount(column, values * order, shape[1])
-            block += _incidence(shape, np.full(shape[1], pairs.items), np.arange(shape[1]), totals)
-        return block
+        fit, rows, pairs = self.estimate, self.estimate.comparisons, self.graph.pairs
 
-    count = int(np.count_nonzero(np.bincount(clusters)))
-    pull = chances(fit.objective.model, fit.row_differences()).pull(rows.share, 1 - rows.share)
-    pull *= rows.weight * np.sqrt(count / max(count - 1, 1))
-    unsure = thin[pairs.first] | thin[pairs.second] | (fit.order == "unbounded")
-    if fit.component is not None:
-        unsure |= fit.component[pairs.first] != fit.component[pairs.second]
-    own = np.sqrt(information[unsure])
-    blocks = [
-        spread(rows.left, rows.right, rows.ordered, pull, clusters),
-        spread(pairs.first[unsure], pairs.second[unsure], pairs.order[unsure], own, np.arange(len(own))),
-        diags_array(np.sqrt(fit.objective.precision), format="csc"),
-    ]
-    return hstack([block[:, np.diff(block.indptr) > 0] for block in blocks], format="csc")
+        def spread(
+            one: np.ndarray, two: np.ndarray, covariates: np.ndarray, values: np.ndarray, column: np.ndarray
+        ) -> Any:
+            shape = len(fit.theta), column.max(initial=-1) + 1
+            block = _incidence(shape, one, column, values) - _incidence(shape, two, column, values)
+            for effect in range(pairs.effects):
+                totals = np.bincount(column, values * covariates[:, effect], shape[1])
+                block += _incidence(
+                    shape, np.full(shape[1], self.items + effect), np.arange(shape[1]), totals
+                )
+            return block
+
+        pull = chances(fit.model, fit.row_differences()).pull(rows.share, 1 - rows.share)
+        pull *= rows.weight * np.sqrt(self.count / max(self.count - 1, 1))
+        unsure = self.thin_items[pairs.first] | self.thin_items[pairs.second] | (fit.order == "unbounded")
+        if fit.component is not None:
+            unsure |= fit.component[pairs.first] != fit.component[pairs.second]
+        some, own = pairs.take(unsure), np.sqrt(self.hessian.weights[unsure])
+        blocks = [
+            spread(rows.left, rows.right, rows.ordered[:, None], pull, self.clusters),
+            spread(some.first, some.second, some.covariates, own, np.arange(len(own))),
+            diags_array(np.sqrt(self.hessian.diagonal), format="csc"),
+        ]
+        return hstack([block[:, np.diff(block.indptr) > 0] for block in blocks], format="csc")
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        bread, root = self.inverse, self._root
+        if root.shape[1] <= len(bread):
+            influence = root.T @ bread
+            return influence.T @ influence
+        return bread @ (root @ root.T).toarray() @ bread
+
+    def variance_of(self, contrast: np.ndarray) -> float:
+        return float(np.sum((self._root.T @ self.hessian.solve(contrast)) ** 2))
+
+    @property
+    def _is_banded(self) -> bool:
+        return False
+
+    @property
+    def _wants_solves(self) -> bool:
+        return self.exact or self._root.shape[1] <= _FEW_COLUMNS
+
+    def _by_solves(self) -> np.ndarray:
+        size, columns = self._root.shape
+        if columns >= size:
+            return super()._by_solves()
+        solved = (self.hessian.solve(self._root[:, [at]].toarray()[:, 0]) for at in range(columns))
+        return sum((column[: self.items] ** 2 for column in solved), np.zeros(self.items))
+
+    def _estimates(self, generator: np.random.Generator) -> Iterator[Variances]:
+        """As ``model_variances``. Where the known part dominates, draws give just its ratio to the whole."""
+        items, root, scale = self.items, self._root, own_variances(self.hessian)
+        known = scale**2 * np.bincount(root.indices, root.data**2, root.shape[0])[:items]
+        whole, own, rest = np.full((3, items), 1e-300)
+        for draws in itertools.count(BATCH, BATCH):
+            for gradient in (root @ signs(generator, root.shape[1], BATCH)).T:
+                error, own_error = self.hessian.solve(gradient)[:items], scale * gradient[:items]
+                whole += error**2
+                own += own_error**2
+                rest += (error - own_error) ** 2
+            dominates = rest < own / 2
+            values = np.where(dominates, known * whole / np.maximum(own, rest), whole / draws)
+            squared_error = np.where(dominates, rest / np.maximum(own, rest), 0.5) / draws
+            yield Variances(values, float(np.sqrt(squared_error.mean())), draws)

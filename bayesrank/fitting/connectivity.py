@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesrank.data.pairs import Pairs
+from bayesrank.model.pairs import Pairs
 from bayesrank.numerics.jit import lean_kernel
 
 _QUICK_SWEEPS = 6
 
 
 def arrows(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The winners, the losers, and the order effect that each winner had."""
+    """The winners, the losers, and the covariates as each winner had them."""
     won, lost = pairs.wins > 0, pairs.losses > 0
     first, second = pairs.first.view(np.int32), pairs.second.view(np.int32)
     return (
         np.concatenate([first[won], second[lost]]),
         np.concatenate([second[won], first[lost]]),
-        np.concatenate([pairs.order[won], -pairs.order[lost]]),
+        np.concatenate([pairs.covariates[won], -pairs.covariates[lost]]),
     )
 
 
@@ -80,7 +80,8 @@ def order_effect_limits(pairs: Pairs) -> tuple[bool, bool]:
     It can grow at no cost exactly when some change of the scores v has v[winner] - v[loser] + order >= 0
     on every arrow. These constraints can be met unless a cycle of wins has a negative sum of orders.
     """
-    winner, loser, order = arrows(pairs)
+    winner, loser, covariates = arrows(pairs)
+    order = covariates[:, 0].astype(np.int8)
 
     def has_negative_cycle(lengths: np.ndarray) -> bool:
         state = np.zeros((3, pairs.items), np.int64)

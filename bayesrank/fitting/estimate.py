@@ -1,45 +1,46 @@
 """Decide which estimate the data allow, and compute it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.pairs import Pairs
 from bayesrank.fitting import connectivity
-from bayesrank.fitting.laplacian import Graph
-from bayesrank.fitting.likelihood import Objective, chances, differences, maximise, maximise_within
-
-ORDER_PRIOR_SCALE = 2.0
+from bayesrank.fitting.bounded import bounded_mode
+from bayesrank.model.graph import Graph
+from bayesrank.model.hessian import Hessian
+from bayesrank.model.likelihood import information, total_loss
+from bayesrank.model.mode import mode
+from bayesrank.model.pairs import Pairs
+from bayesrank.model.propagation import Sites
+from bayesrank.model.scale import LearnedScale, learn_scale
+from bayesrank.model.terms import EFFECT_SCALE, prior_precision
+from bayesrank.priors import Normal
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """``pairs`` holds the data, and ``objective`` those with any virtual ties.
+    """``pairs`` holds the data, and ``graph`` those with any virtual ties. ``precision`` is the prior's.
 
     ``component`` is None where Ford's condition holds. ``order`` is what the data say of the order effect:
     ``"unasked"``, ``"finite"``, ``"confounded"`` (it is then left out), or ``"unbounded"``.
     """
 
     comparisons: Comparisons
+    model: int
     pairs: Pairs
-    objective: Objective
+    graph: Graph
+    precision: np.ndarray
     theta: np.ndarray
-    component: np.ndarray | None
-    order: str
+    component: np.ndarray | None = None
+    order: str = "unasked"
+    learned: LearnedScale | None = None
 
     @property
     def scores(self) -> np.ndarray:
         return self.theta[: self.pairs.items]
-
-    @property
-    def graph(self) -> Graph:
-        return self.objective.graph
-
-    @property
-    def has_order_effect(self) -> bool:
-        return len(self.theta) > self.pairs.items
 
     @property
     def is_split(self) -> bool:
@@ -52,43 +53,62 @@ class Estimate:
 
     @cached_property
     def log_likelihood(self) -> float:
-        at_fit = chances(self.objective.model, differences(self.pairs, self.theta))
-        return float(self.pairs.wins @ at_fit.log_win + self.pairs.losses @ at_fit.log_loss)
+        return -total_loss(self.model, self.pairs, self.theta)
+
+    @cached_property
+    def hessian(self) -> Hessian:
+        if self.learned:
+            return self.learned.sites.hessian
+        return Hessian(self.graph, information(self.model, self.graph.pairs, self.theta), self.precision)
+
+    @property
+    def sites(self) -> Sites:
+        return self.learned.sites if self.learned else Sites.at_mode(self.model, self.theta, self.hessian)
 
     def row_differences(self) -> np.ndarray:
         rows = self.comparisons
         gaps = self.theta[rows.left] - self.theta[rows.right]
-        return gaps + self.theta[-1] * rows.ordered if self.has_order_effect else gaps
+        return gaps + self.theta[-1] * rows.ordered if self.pairs.effects else gaps
 
 
 def estimate(
     comparisons: Comparisons,
     model: int,
     order_effect: bool = False,
-    prior_scale: float | None = None,
+    prior: Normal | None = None,
     bound: float | None = None,
 ) -> Estimate:
+    """Groups that never met are kept apart, and an effect is left out if the data cannot tell it."""
     pairs = fitted = comparisons.pairs(order_effect)
     items = pairs.items
-    found = connectivity.components(pairs)
-    component, group = found or (None, np.zeros(items, np.int64))
+    component, group = connectivity.components(pairs) or (None, None)
     order = _order_status(pairs) if order_effect else "unasked"
-    precision = np.zeros(items + (order in ("finite", "unbounded")))
-    if order == "unbounded":
-        precision[items] = ORDER_PRIOR_SCALE**-2
-    if prior_scale is not None:
-        precision[:items] = prior_scale**-2
-    elif component is not None and bound is None:
+    if order == "confounded":
+        pairs = fitted = comparisons.pairs()
+    if prior is not None and prior.learned:
+        found = under_prior(comparisons, model, Graph(pairs, group), prior)
+        return replace(found, component=component, order=order)
+    scales = prior.scale if prior else math.inf, EFFECT_SCALE if order == "unbounded" else math.inf
+    precision = prior_precision(pairs, *scales)
+    if component is not None and bound is None and prior is None:
         fitted = _with_virtual_ties(pairs, component)
-    objective = Objective(Graph(fitted, group, int(group.max()) + 1 if found else 1), model, precision)
-    theta = maximise(objective) if bound is None or component is None else None
+    graph = Graph(fitted, group)
+    theta = mode(model, graph, precision) if bound is None or component is None else None
     if theta is None or (bound is not None and np.abs(theta[:items]).max() > bound):
         assert bound is not None
-        theta = maximise_within(objective, bound)
-        if component is not None and component.max() > group.max():
+        theta = bounded_mode(model, graph, precision, bound)
+        if component is not None and component.max() + 1 > graph.groups:
             # Only the box limits a lead between components, so the errors take it as a prior of that scale.
             precision[:items] = bound**-2
-    return Estimate(comparisons, pairs, objective, theta, component, order)
+    return Estimate(comparisons, model, pairs, graph, precision, theta, component, order)
+
+
+def under_prior(comparisons: Comparisons, model: int, graph: Graph, prior: Normal) -> Estimate:
+    """The mode under a stated scale, and the mean under a learned one. Either exists whatever the data."""
+    precision = prior_precision(graph.pairs, prior.scale)
+    learned = learn_scale(model, graph, prior.scale, prior.shape) if prior.learned else None
+    theta = learned.mean if learned else mode(model, graph, precision)
+    return Estimate(comparisons, model, graph.pairs, graph, precision, theta, learned=learned)
 
 
 def _order_status(pairs: Pairs) -> str:

@@ -43,6 +43,14 @@ class GroupedFit(Result):
     def table(self) -> pd.DataFrame:
         return self.stacked(fit.table for fit in self.fits.values())
 
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        return pd.concat({value: fit.effects for value, fit in self.fits.items()}, names=[self.by])
+
+    @cached_property
+    def reliability(self) -> pd.Series:
+        return pd.Series({value: fit.reliability for value, fit in self.fits.items()}, name="reliability")
+
     @property
     def mle_exists(self) -> bool:
         return all(fit.mle_exists for fit in self.fits.values())
@@ -68,7 +76,10 @@ class GroupedFit(Result):
         ]
 
     def notes(self) -> list[str]:
-        return self.warnings
+        return [*self.summaries(), *self.warnings]
+
+    def summaries(self) -> list[str]:
+        return [f"{self.by} {value!r}: {fit.summary()}" for value, fit in self.fits.items()]
 
     def headline(self) -> str:
         return (

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, expit, logit, ndtr
 
 from bayesrank.data.table import Labels
 from bayesrank.fitting.estimate import Estimate, estimate
-from bayesrank.fitting.likelihood import chances
+from bayesrank.model.links import chances
 from bayesrank.results import listing
 
 _BUSY_SHARE = 0.25
@@ -24,7 +24,7 @@ def p_text(p_value: float) -> str:
 
 def odd_judges(fit: Estimate, rate: float) -> tuple[pd.DataFrame | None, list[str]]:
     """A row for each judge, and a sentence on those who are flagged."""
-    rows, judges, model = fit.comparisons, fit.comparisons.judges, fit.objective.model
+    rows, judges, model = fit.comparisons, fit.comparisons.judges, fit.model
     if judges is None:
         return None, []
     count = _by_judge(judges, rows.weight)
@@ -37,7 +37,7 @@ def odd_judges(fit: Estimate, rate: float) -> tuple[pd.DataFrame | None, list[st
     consensus = estimate(voiced, model, fit.order != "unasked").scores
     lean = consensus[rows.left] - consensus[rows.right]
     observed = _by_judge(judges, rows.weight * lean * (rows.share - 0.5))
-    expected = _by_judge(judges, rows.weight * lean * (np.exp(chances(model, lean).log_win) - 0.5))
+    expected = _by_judge(judges, rows.weight * lean * (chances(model, lean).win - 0.5))
     agreement = np.divide(observed, expected, out=np.zeros(len(count)), where=expected > 1e-12)
 
     p_value = _own_slopes(fit, judges, lean, tests)
@@ -72,7 +72,7 @@ def _own_slopes(fit: Estimate, judges: Labels, lean: np.ndarray, tests: int) -> 
     """
     rows = fit.comparisons
     gaps = fit.scores[rows.left] - fit.scores[rows.right] + 1e-4 * lean
-    at_fit = chances(fit.objective.model, fit.row_differences())
+    at_fit = chances(fit.model, fit.row_differences())
     chance, direction = np.exp(at_fit.log_win), gaps * (at_fit.win_slope + at_fit.loss_slope)
     variance = _by_judge(judges, rows.weight * direction**2 * np.exp(at_fit.log_win + at_fit.log_loss))
     part = variance / max(variance.sum(), 1e-300)
@@ -95,7 +95,7 @@ def _opposition(fit: Estimate, theirs: np.ndarray) -> float:
     A busy judge who does so can flatten the fitted scores, and leave no slope to test.
     """
     rows = fit.comparisons
-    others = estimate(rows.take(~theirs).with_items(rows.items), fit.objective.model)
+    others = estimate(rows.take(~theirs).with_items(rows.items), fit.model)
     gain = others.log_likelihood + np.log(2) * others.comparisons.weight.sum()
     no_ranking = chdtrc(len(rows.items) - others.graph.groups, max(2 * gain, 0))
     left, right, weight = rows.left[theirs], rows.right[theirs], rows.weight[theirs]
@@ -120,8 +120,8 @@ def _likelihood_ratios(
         best = np.maximum(best, _by_judge(judges, weight * gain))
         tilted = expit(odds + shift)
         slope = _by_judge(judges, weight * direction * (share - tilted))
-        bend = _by_judge(judges, weight * direction**2 * tilted * (1 - tilted))
-        step = np.clip(slope / np.maximum(bend, 1e-30), -2 / longest, 2 / longest)
+        curvature = _by_judge(judges, weight * direction**2 * tilted * (1 - tilted))
+        step = np.clip(slope / np.maximum(curvature, 1e-30), -2 / longest, 2 / longest)
         if np.abs(step * slope).max() < 1e-3:
             break
         tilt += step

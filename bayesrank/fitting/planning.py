@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from bayesrank.arguments import model_code, whole_number
-from bayesrank.data.pairs import Pairs
 from bayesrank.data.reading import read_comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.fitting import connectivity
-from bayesrank.fitting.laplacian import Graph, dense_inverse, dense_laplacian
-from bayesrank.fitting.likelihood import chances, differences, information
+from bayesrank.model.graph import Graph
+from bayesrank.model.hessian import Hessian, dense_laplacian
+from bayesrank.model.laplace import Laplace
+from bayesrank.model.likelihood import information
+from bayesrank.model.links import chances
+from bayesrank.model.pairs import Pairs
 from bayesrank.results import Result, counted, listing
 
 MOST_ITEMS = 5000
@@ -37,7 +40,7 @@ class Plan(Result):
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return self._graph.pairs.wins + self._graph.pairs.losses
+        return self._graph.pairs.trials
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -46,7 +49,7 @@ class Plan(Result):
     @cached_property
     def _covariance(self) -> np.ndarray:
         """The pseudo-inverse of n times the Fisher matrix."""
-        return dense_inverse(self._graph, self._weights, np.zeros(len(self.items)))
+        return Laplace(Hessian(self._graph, self._weights, np.zeros(len(self.items)))).inverse
 
     @property
     def comparisons(self) -> int:
@@ -114,7 +117,7 @@ class Plan(Result):
     @cached_property
     def _sweeps(self) -> tuple[np.ndarray, np.ndarray]:
         """For each pair, the log of the chance that its first item wins every time, and that it loses so."""
-        at = chances(model_code(self.model), differences(self._graph.pairs, self.scores))
+        at = chances(model_code(self.model), self._graph.pairs.differences(self.scores))
         return self._counts * at.log_win, self._counts * at.log_loss
 
     @cached_property
@@ -149,7 +152,7 @@ class Plan(Result):
             ends = ((graph.pairs.first, as_first), (graph.pairs.second, as_second))
             return np.exp(sum(np.bincount(item, logs, len(self.items)) for item, logs in ends))
 
-        comparisons = graph.at_ends(self._counts).astype(np.int64)
+        comparisons = graph.pairs.by_item(self._counts).astype(np.int64)
         columns = {
             "score": self.scores,
             "comparisons": comparisons,
@@ -242,7 +245,7 @@ def plan(
             "Some scores are so far apart that comparing them tells nothing. Give scores on the model's "
             "scale, not in Elo points."
         )
-    return Plan(items, theta, model, replications, seed, Graph(pairs, group, int(group.max()) + 1))
+    return Plan(items, theta, model, replications, seed, Graph(pairs, group))
 
 
 def _groups(pairs: Pairs) -> np.ndarray:
@@ -251,10 +254,7 @@ def _groups(pairs: Pairs) -> np.ndarray:
 
 
 def _as_ties(pairs: Pairs, counts: np.ndarray) -> Pairs:
-    met = counts > 0
-    return Pairs(
-        pairs.items, pairs.first[met], pairs.second[met], pairs.order[met], counts[met] / 2, counts[met] / 2
-    )
+    return pairs._replace(wins=counts / 2, losses=counts / 2).take(counts > 0)
 
 
 def _shared_out(total: int, weights: np.ndarray) -> np.ndarray:

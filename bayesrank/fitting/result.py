@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
 from bayesrank.arguments import model_code, real_number, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.fitting import caveats
+from bayesrank.fitting.adaptivity import chosen_adaptively
 from bayesrank.fitting.clusters import cluster_codes
 from bayesrank.fitting.estimate import Estimate, estimate
 from bayesrank.fitting.existence import Existence, existence
-from bayesrank.fitting.likelihood import chances
-from bayesrank.fitting.uncertainty import MOST_ITEMS_IN_MATRIX, Uncertainty
-from bayesrank.priors import Normal
+from bayesrank.fitting.ranking import Ranking
+from bayesrank.fitting.reliability import Reliability
+from bayesrank.fitting.uncertainty import Uncertainty
+from bayesrank.model.laplace import MOST_ITEMS_IN_MATRIX
+from bayesrank.model.links import chances
+from bayesrank.priors import DEFAULT_PRIOR, Normal
 from bayesrank.results import Result, listing
 
 if TYPE_CHECKING:
@@ -29,10 +31,6 @@ if TYPE_CHECKING:
 
     from bayesrank.fitting.checks import Checks
 
-_COLUMNS = pd.Index(["rank", "score", "se", "low", "high", "comparisons"])
-_TEXT = pd.StringDtype("pyarrow", np.nan)
-_LEVEL = 1e-8  # scores closer than this are level
-_RANK_AT, _OTHERS_AT = np.arange(1), np.arange(1, len(_COLUMNS))
 # Elo's points for a unit of score: odds of ten for 400 points, or his normal curve of 200 points a player.
 _ELO_POINTS = {"btl": 400 / math.log(10), "thurstone": 200 * math.sqrt(2)}
 
@@ -48,6 +46,7 @@ class Options(NamedTuple):
     exact_se: bool = False
     level: float = 0.95
     seed: int = 0
+    adaptive: bool | None = False  # None to find out
 
 
 class Interval(NamedTuple):
@@ -63,16 +62,20 @@ class Fit(Result):
 
     _estimate: Estimate
     options: Options
+    #: What shows that the pairs were chosen by earlier results, if that is why the scale is learned.
+    _why: str = ""
     decimals = 3
 
     @classmethod
     def of(cls, comparisons: Comparisons, options: Options) -> "Fit":
         """Fit without issuing warnings; they are all in ``warnings``."""
-        scale = options.prior.scale if options.prior else None
-        return cls(
-            estimate(comparisons, model_code(options.model), options.order_effect, scale, options.bound),
-            options,
-        )
+        model, why = model_code(options.model), "as stated" * bool(options.adaptive)
+        if not why:
+            found = estimate(comparisons, model, options.order_effect, options.prior, options.bound)
+            if options.adaptive is not None or not (why := chosen_adaptively(found)):
+                return cls(found, options)
+        options = options._replace(prior=options.prior or DEFAULT_PRIOR)
+        return cls(estimate(comparisons, model, options.order_effect, options.prior), options, why)
 
     @property
     def comparisons(self) -> Comparisons:
@@ -89,6 +92,8 @@ class Fit(Result):
 
     @property
     def method(self) -> str:
+        if self._estimate.learned:
+            return "posterior mean with a learned scale"
         if self.options.prior is not None:
             return f"posterior mode under {self.options.prior}"
         if self.options.bound is not None:
@@ -96,6 +101,25 @@ class Fit(Result):
         if self._estimate.is_split or self._estimate.order == "unbounded":
             return "weak prior"
         return "maximum likelihood" + (" within each group" if self._estimate.graph.groups > 1 else "")
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the pairs are taken as chosen by earlier results, so that the MLE would be stretched."""
+        return bool(self._why)
+
+    @property
+    def learned_scale(self) -> dict[str, float] | None:
+        """The ``mean`` of a learned scale, and its 95% interval from ``low`` to ``high``."""
+        return self._estimate.learned.scale if self._estimate.learned else None
+
+    @cached_property
+    def _reliability(self) -> Reliability:
+        return Reliability(self._uncertainty, self._estimate.scores)
+
+    @property
+    def reliability(self) -> float:
+        """The squared correlation that the scores are expected to have with the true ones."""
+        return self._reliability.value
 
     @cached_property
     def existence(self) -> Existence:
@@ -112,20 +136,8 @@ class Fit(Result):
         return not self._uncertainty.variances.draws
 
     @cached_property
-    def _ranking(self) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-        """The items best first within each group, their ranks, and their names. Level items share a rank."""
-        graph, scores, names = self._estimate.graph, self._estimate.scores, self.comparisons.items
-        order = np.lexsort((-scores, graph.group))
-        ordered, ranks = scores[order], np.arange(1, len(order) + 1)
-        apart = ordered[:-1] - ordered[1:] > _LEVEL
-        if graph.groups > 1 or not apart.all():
-            group = graph.group[order]
-            ranks[1:] *= apart | (group[1:] != group[:-1])
-            ranks = np.maximum.accumulate(ranks)
-            order = order[np.lexsort((np.array(names, object)[order], ranks))]
-            ranks -= np.searchsorted(group, group)
-        text = pa.array([names[item] for item in order.tolist()], pa.large_string())
-        return order, ranks, pd.Index(pd.arrays.ArrowStringArray(text, dtype=_TEXT), name="item", copy=False)
+    def _ranking(self) -> Ranking:
+        return Ranking.of(self.comparisons.items, self._estimate.scores, self._estimate.graph.group)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -134,30 +146,22 @@ class Fit(Result):
         Where no MLE exists there is also the strong ``component``; where groups never met, the ``group``,
         within which ranks are counted and scores sum to zero.
         """
-        fit, (order, ranks, index) = self._estimate, self._ranking
-        scores, se = fit.scores, np.sqrt(self._uncertainty.variances.values)
-        scores = scores.round(12) + 0.0  # so that zero is shown as 0
-        margin = se * self._uncertainty.critical_value(self.options.level)
-        numbers = np.array(
-            [
-                scores,
-                se,
-                scores - margin,
-                scores + margin,
-                fit.graph.at_ends(fit.pairs.wins + fit.pairs.losses),
-            ]
-        )
+        fit, errors = self._estimate, self._uncertainty
+        columns = errors.scores(self.options.level)
         if (bound := self.options.bound) is not None:
-            numbers[2:4] = numbers[2:4].clip(-bound, bound)
-        # Ten times as fast as the constructor, which would take as long as the whole of a small fit.
-        table = create_dataframe_from_blocks(
-            [(ranks[None], _RANK_AT), (numbers.take(order, 1), _OTHERS_AT)], index, _COLUMNS.view()
-        )
+            columns |= {end: columns[end].clip(-bound, bound) for end in ("low", "high")}
+        columns["comparisons"] = fit.pairs.by_item(fit.pairs.trials)
         if fit.component is not None:
-            table["component"] = fit.component[order] + 1
+            columns["component"] = fit.component + 1
+        table = self._ranking.table(columns)
         if fit.graph.groups > 1:
-            table.insert(0, "group", fit.graph.group[order] + 1)
+            table.insert(0, "group", fit.graph.group[self._ranking.order] + 1)
         return table
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """By term: the estimate, its se, and the interval from low to high."""
+        return self._uncertainty.effects(self.options.level)
 
     def elo(self, centre: float = 1000.0) -> pd.DataFrame:
         """The table on Elo's scale, with this mean rating."""
@@ -175,10 +179,9 @@ class Fit(Result):
         return pd.DataFrame({"best_rank": best[order], "worst_rank": worst[order]}, index)
 
     def _interval(self, contrast: np.ndarray) -> Interval:
-        value = float(contrast @ self._estimate.theta)
-        se = math.sqrt(max(self._uncertainty.variance_of(contrast), 0))
-        margin = se * self._uncertainty.critical_value(self.options.level)
-        low, high = value - margin, value + margin
+        value, se, low, high = (
+            column.item() for column in self._uncertainty.of(contrast[None], self.options.level)
+        )
         if self.options.bound is not None and not contrast[len(self._estimate.scores) :].any():
             low, high = max(low, -2 * self.options.bound), min(high, 2 * self.options.bound)
         return Interval(value, se, low, high)
@@ -186,8 +189,7 @@ class Fit(Result):
     @cached_property
     def order_effect(self) -> Interval | None:
         """What being on the left, or at home, adds to a score; None if it was not fitted."""
-        size = len(self._estimate.theta)
-        return self._interval(np.eye(1, size, size - 1)[0]) if self._estimate.has_order_effect else None
+        return Interval(*self.effects.loc["order"].tolist()) if "order" in self.effects.index else None
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -214,11 +216,11 @@ class Fit(Result):
     def win_probability(self, one: Any, other: Any, ordered: bool = False) -> Interval:
         """The chance that the first item wins; with ``ordered``, from the left or at home."""
         contrast = self._contrast(one, other)
-        if ordered and self._estimate.has_order_effect:
+        if ordered and self._estimate.pairs.effects:
             contrast[-1] = 1
         gap = self._interval(contrast)
-        at = chances(self._estimate.objective.model, np.array([gap.estimate, gap.low, gap.high]))
-        chance, low, high = np.exp(at.log_win).tolist()
+        at = chances(self._estimate.model, np.array([gap.estimate, gap.low, gap.high]))
+        chance, low, high = at.win.tolist()
         return Interval(chance, float(chance * at.win_slope[0] * gap.se), low, high)
 
     def win_probabilities(self, items: Iterable[Any] | None = None) -> pd.DataFrame:
@@ -228,9 +230,9 @@ class Fit(Result):
         scores, group, model = (
             self._estimate.scores[codes],
             self._estimate.graph.group[codes],
-            self._estimate.objective.model,
+            self._estimate.model,
         )
-        matrix = np.array([np.exp(chances(model, score - scores).log_win) for score in scores])
+        matrix = np.array([chances(model, score - scores).win for score in scores])
         matrix[group[:, None] != group] = np.nan
         names = pd.Index([self.comparisons.items[code] for code in codes], name="item")
         return pd.DataFrame(matrix, names, names.rename(None))
@@ -248,16 +250,14 @@ class Fit(Result):
 
         if self.options.prior is not None or self.options.bound is not None:
             return Fit.of(self.comparisons, Options(self.options.model, self.options.order_effect)).checks
-        return run_checks(self._estimate, self._uncertainty)
+        return run_checks(self._estimate, self._uncertainty.laplace)
 
     def existence_warnings(self, with_estimate: bool = True) -> list[str]:
         """Why no MLE exists, and what the scores rest on instead."""
         basis = "the bound" if self.options.bound else "the prior" if self.options.prior else "a weak prior"
-        return (
-            []
-            if self.mle_exists
-            else caveats.on_existence(self._estimate, self.existence, basis if with_estimate else None)
-        )
+        if self.mle_exists:
+            return []
+        return caveats.on_existence(self._estimate, self.existence, basis if with_estimate else None)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -275,12 +275,17 @@ class Fit(Result):
         return self.warnings
 
     def summary(self) -> str:
-        """The model, the method, the log-likelihood and any order effect."""
+        """The model, the method and why, the log-likelihood, any order effect, and the reliability."""
         name = {"btl": "BTL", "thurstone": "Thurstone"}[self.options.model]
-        text = f"{name} model, {self.method}; log-likelihood {self.log_likelihood:.2f}."
-        if self.order_effect is not None:
-            text += f" Order effect {self.order_effect.estimate:.3f} (se {self.order_effect.se:.3f})."
-        return text + (f" Errors clustered by {self.options.cluster}." if self.options.cluster else "")
+        said = [f"{name} model, {self.method}; log-likelihood {self.log_likelihood:.2f}."]
+        if self._why:
+            said.append(
+                f"The pairs were chosen by earlier results ({self._why}), which would stretch the MLE."
+            )
+        said += caveats.effect_sentences(self.effects)
+        if self.options.cluster:
+            said.append(f"Errors clustered by {self.options.cluster}.")
+        return " ".join([*said, self._reliability.sentence()])
 
     def headline(self) -> str:
         return f"{self.comparisons.headline()} {self.summary()}"
@@ -305,6 +310,6 @@ class Fit(Result):
             fit.graph.group,
             component,
             links,
-            pairs.wins + pairs.losses,
+            pairs.trials,
             ax,
         )

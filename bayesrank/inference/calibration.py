@@ -13,7 +13,7 @@ from bayesrank.inference.target import Target
 from bayesrank.numerics.parallel import progress_bar
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget, Uniform
-from bayesrank.priors import Normal, Prior, checked_prior
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior, checked_prior
 from bayesrank.results import Result, listing
 from bayesrank.studies.judges import Judges
 from bayesrank.studies.simulation import simulate
@@ -82,7 +82,7 @@ def calibrate(
     The data are ``comparisons`` of uniform pairs, or whatever ``policy`` asks. To see what a wrong belief
     does, draw the scores from another prior, ``truth``, or the outcomes from other ``judges``.
     """
-    prior = Normal() if prior is None else checked_prior(prior)
+    prior = DEFAULT_PRIOR if prior is None else checked_prior(prior)
     truth = prior if truth is None else checked_prior(truth)
     model_code(model)
     require_within_limits(prior, whole_number("items", items, 2))

@@ -28,9 +28,3 @@ def left_to_prior(fit: Fit, on_support: bool) -> list[str]:
             "stands behind the MLE's ranking."
         )
     return said
-
-
-def misfits(fit: Fit) -> list[str]:
-    """The warnings of the fit's checks, without their advice on an order effect, which a posterior lacks."""
-    checks = fit.checks
-    return [*checks.findings.values(), *checks.warnings[len(checks.findings) :]]

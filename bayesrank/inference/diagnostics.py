@@ -85,8 +85,7 @@ def diagnose(draws: Draws, scouts: np.ndarray | None = None) -> Sample:
     above, error = batch_mean(draws.scores, share_above)
     # The anchor's score is a constant.
     watched = draws.scores if draws.scores[..., 0].any() else draws.scores[..., 1:]
-    if draws.scale is not None:
-        watched = np.dstack([watched, draws.scale])
+    watched = np.dstack([watched, *(part for part in (draws.scale, draws.effects) if part is not None)])
     variables = xarray.Dataset({"x": (("chain", "draw", "variable"), watched)})
     with np.errstate(all="ignore"):
         rhat, ess = (function(variables)["x"].to_numpy() for function in (arviz.rhat, arviz.ess))

@@ -13,14 +13,17 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
-from scipy.special import expit, ndtr
 
-from bayesrank.arguments import BTL
 from bayesrank.inference import on_support
 from bayesrank.inference.libraries import interruptible
 from bayesrank.inference.moves import run_chain
 from bayesrank.inference.target import Draws, Target
+from bayesrank.model.links import chances
+from bayesrank.model.terms import EFFECT_SCALE, effect_names
 from bayesrank.priors import Normal, Support
+
+# log F for each link, in PyTensor's terms.
+_LOG_CDFS = (lambda x: -pt.softplus(-x), lambda x: pm.logcdf(pm.Normal.dist(), x))
 
 
 def build_model(target: Target, names: Sequence[str]) -> pm.Model:
@@ -29,41 +32,39 @@ def build_model(target: Target, names: Sequence[str]) -> pm.Model:
     Under Normal the scores sum to zero, since the data say nothing of their mean. On a Support ``score``
     leaves out the anchor, whose score is zero.
     """
-    prior, counts = target.prior, target.counts
+    prior, counts = target.prior, target.pairs
     anchored = isinstance(prior, Support)
     with pm.Model(coords={"item": list(names[anchored:]), "pair": range(len(counts.wins))}) as model:
         if isinstance(prior, Normal):
-            scale = pm.Gamma("scale", alpha=2, beta=2 / prior.scale) if prior.learned else prior.scale
+            scale = (
+                pm.Gamma("scale", prior.shape, prior.shape / prior.scale) if prior.learned else prior.scale
+            )
             theta = pm.ZeroSumNormal("score", sigma=scale, dims="item")
         else:
             theta = _with_anchor(_uniform_on(prior, target))
         first = pm.Data("first", counts.first.astype(int), dims="pair")
         second = pm.Data("second", counts.second.astype(int), dims="pair")
         trials = pm.Data("trials", counts.trials, dims="pair")
-        log_cdf, cdf = (_log_logistic, expit) if counts.model == BTL else (_log_normal_cdf, ndtr)
+        difference, log_cdf = theta[first] - theta[second], _LOG_CDFS[target.model]
+        for name, covariate in zip(effect_names(counts), counts.covariates.T, strict=True):
+            difference += pm.Normal(name, 0, EFFECT_SCALE) * pm.Data(
+                f"{name}_covariate", covariate, dims="pair"
+            )
+
+        def random(x: np.ndarray, trials: np.ndarray, rng: Any = None, size: Any = None) -> np.ndarray:
+            return 1.0 * rng.binomial(np.rint(trials).astype(np.int64), chances(target.model, x).win, size)
+
         # A binomial without its coefficient, so that a tie can count as half a win.
         pm.CustomDist(
             "wins",
-            theta[first] - theta[second],
+            difference,
             trials,
             logp=lambda wins, x, trials: wins * log_cdf(x) + (trials - wins) * log_cdf(-x),
-            random=lambda x, trials, rng=None, size=None: 1.0 * rng.binomial(_whole(trials), cdf(x), size),
+            random=random,
             observed=pm.Data("observed_wins", counts.wins, dims="pair"),
             dims="pair",
         )
     return model
-
-
-def _whole(trials: np.ndarray) -> np.ndarray:
-    return np.rint(trials).astype(np.int64)
-
-
-def _log_logistic(x: Any) -> Any:
-    return -pt.softplus(-x)
-
-
-def _log_normal_cdf(x: Any) -> Any:
-    return pm.logcdf(pm.Normal.dist(), x)
 
 
 def _with_anchor(score: Any) -> Any:
@@ -192,4 +193,6 @@ def pymc_draws(target: Target, chains: int, draws: int, seed: int, starts: np.nd
         name: kept[name].to_numpy() for name in ("diverging", "energy", "accepted") if name in kept
     }
     scale = posterior["scale"].to_numpy() if "scale" in posterior else None
-    return Draws(scores, f"PyMC's {'ranking step' if anchored else 'NUTS'}", statistics, scale)
+    names = effect_names(target.pairs)
+    effects = np.dstack([posterior[name] for name in names]) if names else None
+    return Draws(scores, f"PyMC's {'ranking step' if anchored else 'NUTS'}", statistics, scale, effects)

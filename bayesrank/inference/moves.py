@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.inference.target import Counts, total_loss
-from bayesrank.model.links import pair_loss
+from bayesrank.model.likelihood import row_loss, total_loss
+from bayesrank.model.pairs import Pairs
+from bayesrank.numerics.dense import dot
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.numerics.streams import uniform
 
@@ -29,7 +30,8 @@ _MOST_SHRINKS = 200
 class Landscape(NamedTuple):
     """What the moves read. ``information`` and ``covariance`` only guide them, and may be rough."""
 
-    counts: Counts
+    model: int
+    pairs: Pairs
     radius: float
     gap: float
     ball: bool
@@ -96,7 +98,7 @@ def _find_active(land: Landscape, work: Scratch) -> tuple[int, float]:
     """List the pairs whose difference can change; return their number and the information on the move."""
     active, information = 0, 0.0
     for p in range(len(land.information)):
-        i, j = land.counts.first[p], land.counts.second[p]
+        i, j = land.pairs.first[p], land.pairs.second[p]
         change = (work.along[i] - work.along[j]) ** 2 + (work.across[i] - work.across[j]) ** 2
         work.active[active] = p
         active += change > 0.0
@@ -105,21 +107,11 @@ def _find_active(land: Landscape, work: Scratch) -> tuple[int, float]:
 
 
 @lean_kernel
-def _active_loss(counts: Counts, theta: np.ndarray, pairs: np.ndarray, active: int) -> float:
+def _active_loss(land: Landscape, theta: np.ndarray, rows: np.ndarray, active: int) -> float:
     loss = 0.0
     for k in range(active):
-        p = pairs[k]
-        difference = theta[counts.first[p]] - theta[counts.second[p]]
-        loss += pair_loss(counts.model, difference, counts.wins[p], counts.losses[p])[0]
+        loss += row_loss(land.model, land.pairs, theta, rows[k])[0]
     return loss
-
-
-@lean_kernel
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(one)):
-        total += one[i] * other[i]
-    return total
 
 
 @lean_kernel
@@ -129,7 +121,7 @@ def _prior_loss(land: Landscape, theta: np.ndarray) -> float:
     total = 0.0
     for score in theta:
         total += score
-    return 0.5 * land.precision * (_dot(theta, theta) - total * total / len(theta))
+    return 0.5 * land.precision * (dot(theta, theta) - total * total / len(theta))
 
 
 @lean_kernel
@@ -149,7 +141,7 @@ def _pick_direction(land: Landscape, work: Scratch, kind: int, out: np.ndarray) 
             out[work.order[i]] = low <= i < high if kind == RUN else i <= one % (items - 1)
     for i in range(items - 1, -1, -1):
         out[i] -= out[0]
-    length = math.sqrt(_dot(out, out))
+    length = math.sqrt(dot(out, out))
     for i in range(items):
         out[i] /= length
 
@@ -163,11 +155,11 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
     turning = land.ball and _random(work) < 0.5
     if turning:
         _pick_direction(land, work, kind, across)
-        overlap = _dot(along, across)
+        overlap = dot(along, across)
         turning = abs(overlap) < 1 - 1e-6
         for i in range(items):
             across[i] = (across[i] - overlap * along[i]) / math.sqrt(1 - overlap * overlap)
-        x, y = _dot(theta, along), _dot(theta, across)
+        x, y = dot(theta, along), dot(theta, across)
     if not turning:
         across[:] = 0.0
     active, information = _find_active(land, work)
@@ -177,7 +169,7 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
         width = min(width, _WINDOW / math.sqrt(heat * information) + (0.0 if same_ranking else 4 * land.gap))
     if turning:
         width = min(math.tau, width / math.sqrt(x * x + y * y))
-    ceiling = heat * _active_loss(land.counts, theta, work.active, active) - math.log(_random(work))
+    ceiling = heat * _active_loss(land, theta, work.active, active) - math.log(_random(work))
     ceiling += _prior_loss(land, theta)
     low = -width * _random(work)
     high = low + width
@@ -185,12 +177,12 @@ def _slide(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind:
         t = low + (high - low) * _random(work)
         forward, sideways = t, 0.0
         if turning:
-            bend, turn = math.cos(t) - 1, math.sin(t)
-            forward, sideways = x * bend - y * turn, y * bend + x * turn
+            shrink, turn = math.cos(t) - 1, math.sin(t)
+            forward, sideways = x * shrink - y * turn, y * shrink + x * turn
         for i in range(items):
             work.trial[i] = theta[i] + forward * along[i] + sideways * across[i]
         if _inside(land, work.trial, work.order, same_ranking) and (
-            heat * _active_loss(land.counts, work.trial, work.active, active)
+            heat * _active_loss(land, work.trial, work.active, active)
             < ceiling - _prior_loss(land, work.trial)
         ):
             for i in range(items):
@@ -237,8 +229,8 @@ def _jump(land: Landscape, work: Scratch, theta: np.ndarray, heat: float, kind: 
             if work.trial[upper] < score < work.trial[lower]:
                 return
     active = _find_active(land, work)[0]
-    rise = _active_loss(land.counts, work.trial, work.active, active)
-    rise -= _active_loss(land.counts, theta, work.active, active)
+    rise = _active_loss(land, work.trial, work.active, active)
+    rise -= _active_loss(land, theta, work.active, active)
     # Barker's rule: under Metropolis's, a tied pair would flip every time and so never forget.
     if _random(work) * (1 + math.exp(heat * rise)) < 1:
         for i in range(items):
@@ -279,7 +271,7 @@ def run_chain(
             sweep(land, work, states[level], heats[level], moves)
         for level in range(turn % 2, len(heats) - 1, 2):
             cold, hot = states[level], states[level + 1]
-            gain = total_loss(land.counts, cold) - total_loss(land.counts, hot)
+            gain = total_loss(land.model, land.pairs, cold) - total_loss(land.model, land.pairs, hot)
             if math.log(_random(work)) < gain * (heats[level] - heats[level + 1]):
                 for i in range(len(cold)):
                     cold[i], hot[i] = hot[i], cold[i]

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
-from bayesrank.arguments import BTL
 from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.moves import Landscape, Scratch, run_chain
 from bayesrank.inference.target import Draws, Target
+from bayesrank.model.hessian import dense_laplacian
+from bayesrank.model.links import fisher_information
 from bayesrank.numerics.parallel import threads
 from bayesrank.priors import Support
 
@@ -38,13 +39,13 @@ def _region(target: Target) -> Support | _Region:
 
 
 def landscape(target: Target) -> Landscape:
-    support, counts, items = _region(target), target.counts, target.items
+    support, counts, items = _region(target), target.pairs, target.items
     precision = 0.0 if isinstance(target.prior, Support) else target.prior.scale**-2
     share = (counts.wins + 0.5) / (counts.trials + 1)
-    information = counts.trials * share * (1 - share) * (1.0 if counts.model == BTL else 8 / math.pi)
+    information = counts.trials * share * (1 - share) * 4 * fisher_information(target.model, 0.0)
     # The floor keeps the matrix invertible in floating point when counts are huge.
     spread = max(precision or 3 / support.radius**2, 1e-12 * information.sum())
-    covariance = np.linalg.inv(target.laplacian(information) + spread * np.eye(items))
+    covariance = np.linalg.inv(dense_laplacian(counts, information) + spread * np.eye(items))
     variance = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
     groups = list(np.eye(items))
     for one, other in linkage(np.abs(variance[np.triu_indices(items, 1)]))[:-1, :2].astype(int):
@@ -54,6 +55,7 @@ def landscape(target: Target) -> Landscape:
     gapped = 1.0 if support.gap else 0.0
     shares = np.array([6, 2 * rare, 3 * rare, 2 * rare, 2 * rare, *gapped * np.array([4, 2, 2 * rare, rare])])
     return Landscape(
+        target.model,
         counts,
         support.radius,
         support.gap,
@@ -68,7 +70,7 @@ def landscape(target: Target) -> Landscape:
 
 def scratch(target: Target, rng: np.random.Generator) -> Scratch:
     stream = np.array([rng.integers(2**63), 0])
-    active = np.zeros(len(target.counts.wins) + 1, np.int64)
+    active = np.zeros(len(target.pairs.wins) + 1, np.int64)
     return Scratch(stream, np.arange(target.items), active, *np.zeros((3, target.items)))
 
 
@@ -92,7 +94,7 @@ class _Sampler:
         self.rng = np.random.default_rng(self.seed)
         self.moves = 8 * self.target.items if self.support.gap else 5 * self.target.items
         # At this power of the likelihood the busiest item has about one comparison left.
-        self.hottest = 1 / max(1.0, self.target.by_item(self.target.counts.trials).max())
+        self.hottest = 1 / max(1.0, self.target.pairs.by_item(self.target.pairs.trials).max())
 
     def run(self, states: np.ndarray, stages: list[tuple[np.ndarray, int, int]]) -> np.ndarray:
         """Take each chain's states through stages of (heats, thinning, draws). Return the last draws."""
@@ -133,7 +135,7 @@ class _Sampler:
 
     def work(self, draws: int) -> float:
         """About how many pairs that many sweeps evaluate."""
-        items, pairs = self.target.items, len(self.target.counts.wins)
+        items, pairs = self.target.items, len(self.target.pairs.wins)
         return draws * self.moves * (pairs * min(1.5, 15 / items) + items)
 
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,21 @@ import pandas as pd
 from bayesrank.arguments import MODELS, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.errors import InputError
+from bayesrank.fitting.caveats import effect_sentences
+from bayesrank.fitting.estimate import under_prior
+from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.result import Fit, Options
+from bayesrank.fitting.uncertainty import Uncertainty, effects_table
 from bayesrank.inference import caveats, orders
 from bayesrank.inference.diagnostics import Diagnostics, Sample
 from bayesrank.inference.libraries import load
 from bayesrank.inference.strain import SupportCheck, check_support
 from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
-from bayesrank.priors import MOST_RADIUS, Prior, Support
+from bayesrank.model.graph import Graph
+from bayesrank.model.terms import effect_names
+from bayesrank.outputs import writing_file
+from bayesrank.priors import DEFAULT_PRIOR, MOST_RADIUS, Prior, Support
 from bayesrank.results import Result, counted
 from bayesrank.support import api as sequential
 
@@ -60,6 +68,24 @@ class Posterior(Result):
         low, high = np.quantile(scale, [0.025, 0.975]).tolist()
         return {"mean": float(scale.mean()), "low": low, "high": high}
 
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """By term: the mean as ``estimate``, the sd as ``se``, and the 95% interval from low to high."""
+        draws = np.concatenate(self._sample.draws.theta)[:, len(self.items) :]
+        columns = [draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)]
+        return effects_table(effect_names(self._target.pairs), columns)
+
+    @cached_property
+    def _reliability(self) -> Reliability:
+        target, mean = self._target, self._scores.mean(axis=(0, 1))
+        learned = under_prior(self.comparisons, target.model, Graph(target.pairs), DEFAULT_PRIOR)
+        return Reliability(Uncertainty(learned), mean - mean.mean())
+
+    @property
+    def reliability(self) -> float:
+        """The squared correlation that the mean scores are expected to have with the true ones."""
+        return self._reliability.value
+
     @property
     def diagnostics(self) -> Diagnostics:
         return self._sample.diagnostics
@@ -74,7 +100,7 @@ class Posterior(Result):
 
     @cached_property
     def trace(self) -> Any:
-        """For ArviZ: ``score`` (without the anchor, which is a constant) and, if learned, ``scale``."""
+        """For ArviZ: ``score`` (without the anchor, a constant), any effects, and a learned ``scale``."""
         return build_trace(self.comparisons, self._target, self._sample.draws, self._groups, self._seed)
 
     @cached_property
@@ -84,7 +110,8 @@ class Posterior(Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trace as NetCDF, which ``arviz.from_netcdf`` reads."""
-        self.trace.to_netcdf(os.fspath(path), engine="h5netcdf")
+        with writing_file(Path(path)) as draft:
+            self.trace.to_netcdf(draft, engine="h5netcdf")
 
     @cached_property
     def _names(self) -> pd.Index:
@@ -150,7 +177,7 @@ class Posterior(Result):
 
     @property
     def _model_name(self) -> str:
-        return MODELS[self._target.counts.model]
+        return MODELS[self._target.model]
 
     @cached_property
     def _likelihood_support(self) -> Support | None:
@@ -165,7 +192,7 @@ class Posterior(Result):
 
     @cached_property
     def _fit(self) -> Fit:
-        return Fit.of(self.comparisons, Options(self._model_name))
+        return Fit.of(self.comparisons, Options(self._model_name, bool(self._target.pairs.effects)))
 
     @cached_property
     def _mle_ranking(self) -> np.ndarray:
@@ -243,10 +270,12 @@ class Posterior(Result):
     def headline(self) -> str:
         chains, draws = self._scores.shape[:2]
         anchor = "" if self.anchor is None else f" with {self.anchor!r} at zero"
+        prior = "a normal prior with a learned scale" if self.prior == DEFAULT_PRIOR else self.prior
         return (
             f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) "
-            f"under {self.prior}{anchor}: "
-            f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}."
+            f"under {prior}{anchor}: "
+            f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}. "
+            f"{self._reliability.sentence()}"
         )
 
     def left_to_prior(self) -> list[str]:
@@ -259,7 +288,7 @@ class Posterior(Result):
     def warnings(self) -> list[str]:
         """Every caveat: on the draws, the support, the reading, and data that the model does not suit."""
         strain = self.support_check.notes() if isinstance(self.prior, Support) else []
-        misfits = caveats.misfits(self._fit) if len(self.comparisons) else []
+        misfits = self._fit.checks.warnings if len(self.comparisons) else []
         doubt = [] if self.reliable else [self.verdict]
         return [*doubt, *strain, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
 
@@ -275,7 +304,7 @@ class Posterior(Result):
             remarks.append(
                 "The learned scale is {mean:.3g} (95% between {low:.3g} and {high:.3g}).".format(**scale)
             )
-        return [*remarks, *([self.verdict] if self.reliable else [])]
+        return [*remarks, *effect_sentences(self.effects), *([self.verdict] if self.reliable else [])]
 
     def notes(self) -> list[str]:
         return [*self.remarks(), *self.warnings]
@@ -301,13 +330,10 @@ class Posterior(Result):
 
         if not len(self.comparisons):
             raise InputError("Without comparisons there is nothing to predict. Use the rank heat map.")
-        counts, flat = self._target.counts, self._scores.reshape(-1, len(self.items))
-        busiest = np.argsort(-counts.trials, kind="stable")[: whole_number("most", most, 1)]
-        counts = counts.of_pairs(busiest)
-        some = flat[:: max(1, len(flat) // _PREDICTIVE_DRAWS)]
-        fresh = replicate(
-            Target(len(self.items), counts, self.prior), some, np.random.default_rng(self._seed)
-        )
+        theta, pairs = np.concatenate(self._sample.draws.theta), self._target.pairs
+        counts = pairs.take(np.argsort(-pairs.trials, kind="stable")[: whole_number("most", most, 1)])
+        some = theta[:: max(1, len(theta) // _PREDICTIVE_DRAWS)]
+        fresh = replicate(self._target.model, counts, some, np.random.default_rng(self._seed))
         names = self._names.to_numpy()[np.column_stack([counts.first, counts.second])]
         return plot_predictive(
             counts.wins / counts.trials, fresh / np.maximum(np.rint(counts.trials), 1), names, ax

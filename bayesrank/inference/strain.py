@@ -4,7 +4,7 @@ A posterior on W can never leave it, so the evidence comes from a second one on 
 radius and no gaps. The share of its mass inside W, over the prior's share, is the Bayes factor for W.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ def check_support(target: Target, scores: np.ndarray, names: pd.Index, seed: int
     assert isinstance(support, Support)
     draws = 4000 if target.items <= 20 else 1000
     loose = Support(min(2 * support.radius, MOST_RADIUS), 0, support.norm)
-    freed = quick_draws(Target(target.items, target.counts, loose), 4, draws // 4, seed).scores
+    freed = quick_draws(replace(target, prior=loose), 4, draws // 4, seed).scores
     prior = loose.sample(target.items, draws, seed)
 
     def size(theta: np.ndarray) -> np.ndarray:

@@ -1,91 +1,56 @@
 """What every sampler is given, and what it gives back."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesrank.arguments import model_code
-from bayesrank.model.links import pair_loss
+from bayesrank.model.likelihood import total_loss
+from bayesrank.model.pairs import Pairs
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.priors import Prior
-
-
-class Counts(NamedTuple):
-    """For each pair that met, how often its first item won and lost."""
-
-    first: np.ndarray
-    second: np.ndarray
-    wins: np.ndarray
-    losses: np.ndarray
-    model: int
-
-    @classmethod
-    def from_matrix(cls, wins: np.ndarray, model: str) -> "Counts":
-        first, second = (np.array(side, np.uint32) for side in np.nonzero(np.triu(wins + wins.T, 1)))
-        return cls(first, second, 1.0 * wins[first, second], 1.0 * wins[second, first], model_code(model))
-
-    def of_pairs(self, pairs: np.ndarray) -> "Counts":
-        return Counts(self.first[pairs], self.second[pairs], self.wins[pairs], self.losses[pairs], self.model)
-
-    @property
-    def trials(self) -> np.ndarray:
-        return self.wins + self.losses
 
 
 @dataclass(frozen=True)
 class Target:
     """A posterior to sample. On a Support, item 0 is the anchor."""
 
-    items: int
-    counts: Counts
+    model: int
+    pairs: Pairs
     prior: Prior
 
     @classmethod
     def from_matrix(cls, wins: np.ndarray, prior: Prior, model: str) -> "Target":
-        return cls(len(wins), Counts.from_matrix(wins, model), prior)
+        return cls(model_code(model), Pairs.from_matrix(wins), prior)
 
-    def log_likelihood(self, scores: np.ndarray) -> np.ndarray:
-        """The log-likelihood of each row of scores."""
-        rows = np.array(scores, float).reshape(-1, self.items)
+    @property
+    def items(self) -> int:
+        return self.pairs.items
+
+    def log_likelihood(self, theta: np.ndarray) -> np.ndarray:
+        """The log-likelihood of each row of parameters."""
+        rows = np.array(theta, float).reshape(-1, np.shape(theta)[-1])
         out = np.empty(len(rows))
-        _fill_log_likelihood(self.counts, rows, out)
-        return out.reshape(np.shape(scores)[:-1])
-
-    def laplacian(self, weights: np.ndarray) -> np.ndarray:
-        """The Laplacian of the graph of pairs with these weights."""
-        matrix = np.zeros((self.items, self.items))
-        matrix[self.counts.first, self.counts.second] = matrix[self.counts.second, self.counts.first] = (
-            weights
-        )
-        return np.diag(matrix.sum(axis=1)) - matrix
-
-    def by_item(self, weights: np.ndarray) -> np.ndarray:
-        """The total weight of each item's pairs."""
-        return sum(np.bincount(side, weights, self.items) for side in self.counts[:2]) + np.zeros(self.items)
+        _fill_log_likelihood(self.model, self.pairs, rows, out)
+        return out.reshape(np.shape(theta)[:-1])
 
 
 @dataclass(frozen=True)
 class Draws:
-    """``scores`` is chain x draw x item. ``scale`` and each of ``statistics`` are chain x draw."""
+    """``scores`` is chain x draw x item, and ``effects`` likewise. The rest are chain x draw."""
 
     scores: np.ndarray
     sampler: str
     statistics: dict[str, np.ndarray] = field(default_factory=dict)
     scale: np.ndarray | None = None
+    effects: np.ndarray | None = None
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self.scores if self.effects is None else np.dstack([self.scores, self.effects])
 
 
 @lean_kernel
-def total_loss(counts: Counts, theta: np.ndarray) -> float:
-    """Minus the log-likelihood."""
-    loss = 0.0
-    for p in range(len(counts.wins)):
-        difference = theta[counts.first[p]] - theta[counts.second[p]]
-        loss += pair_loss(counts.model, difference, counts.wins[p], counts.losses[p])[0]
-    return loss
-
-
-@lean_kernel
-def _fill_log_likelihood(counts: Counts, rows: np.ndarray, out: np.ndarray) -> None:
+def _fill_log_likelihood(model: int, pairs: Pairs, rows: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
-        out[row] = -total_loss(counts, rows[row])
+        out[row] = -total_loss(model, pairs, rows[row])

@@ -5,14 +5,15 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import xarray
 from scipy import sparse
-from scipy.special import expit, log_expit, log_ndtr, ndtr
 
 from bayesrank import __version__
-from bayesrank.arguments import BTL
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.errors import InputError
 from bayesrank.inference.libraries import load
 from bayesrank.inference.target import Draws, Target
+from bayesrank.model.links import chances
+from bayesrank.model.pairs import Pairs
+from bayesrank.model.terms import EFFECT_SCALE, effect_names
 from bayesrank.priors import Normal, Support
 
 GROUPS = ("prior", "posterior_predictive", "log_likelihood")
@@ -31,22 +32,19 @@ def require_groups_fit(groups: Collection[str], pairs: int, draws: int) -> None:
         )
 
 
-def replicate(target: Target, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row of scores, fresh wins of each pair's first item in as many comparisons, rounded."""
-    counts = target.counts
-    chances = (expit if counts.model == BTL else ndtr)(scores[..., counts.first] - scores[..., counts.second])
-    return rng.binomial(np.rint(counts.trials).astype(np.int64), chances)
+def replicate(model: int, pairs: Pairs, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row of parameters, fresh wins of each pair's first item in as many comparisons, rounded."""
+    trials = np.rint(pairs.trials).astype(np.int64)
+    return np.array([rng.binomial(trials, chances(model, pairs.differences(row)).win) for row in theta])
 
 
 def observations(comparisons: Comparisons, most: int) -> sparse.csr_array:
-    """(winner x loser) x observation: what each observation holds.
+    """(The wins of each row, then their losses) x observation: what each observation holds.
 
     An observation is one comparison. If there are more than ``most``, they are dealt at random into that
     many bundles. The deal depends on the data alone, so that two models can be compared.
     """
-    items, rng = len(comparisons.items), np.random.default_rng(0)
-    left, right = comparisons.left.astype(np.int64), comparisons.right.astype(np.int64)
-    cells = np.concatenate([left * items + right, right * items + left])
+    rng, cells = np.random.default_rng(0), np.arange(2 * len(comparisons))
     amounts = np.concatenate([comparisons.share, 1 - comparisons.share]) * np.tile(comparisons.weight, 2)
     whole = np.floor(amounts + 1e-9).astype(np.int64)
     # What is left of a row after its whole wins and losses, such as a tie, is one more observation.
@@ -67,20 +65,24 @@ def observations(comparisons: Comparisons, most: int) -> sparse.csr_array:
         ),
     ]
     amount, cell, place = map(np.concatenate, zip(*entries, strict=True))
-    return sparse.csr_array((amount, (cell, place)), shape=(items * items, most if bundled else count))
+    return sparse.csr_array((amount, (cell, place)), shape=(len(cells), most if bundled else count))
 
 
-def _pointwise(comparisons: Comparisons, model: int, scores: np.ndarray) -> np.ndarray:
-    held = observations(comparisons, max(100, _MOST_CELLS // (scores.shape[0] * scores.shape[1])))
-    cells = np.flatnonzero(np.diff(held.indptr))
-    winner, loser = np.divmod(cells, scores.shape[-1])
-    held, log_cdf = held[cells], log_expit if model == BTL else log_ndtr
-    out = np.empty((*scores.shape[:2], held.shape[1]))
-    step = max(1, 1_000_000 // len(cells))
-    for chain, rows in zip(scores, out, strict=True):
+def _pointwise(comparisons: Comparisons, target: Target, theta: np.ndarray) -> np.ndarray:
+    held = observations(comparisons, max(100, _MOST_CELLS // (theta.shape[0] * theta.shape[1])))
+    # Rows that are alike share their chances.
+    ordered = comparisons.ordered[:, None][:, : target.pairs.effects]
+    kinds, kind = np.unique(
+        np.column_stack([comparisons.left, comparisons.right, ordered]), axis=0, return_inverse=True
+    )
+    cells = np.append(kind, kind + len(kinds))
+    held = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells))))) @ held
+    pairs = target.pairs._replace(first=kinds[:, 0], second=kinds[:, 1], covariates=kinds[:, 2:])
+    out, step = np.empty((*theta.shape[:2], held.shape[1])), max(1, 1_000_000 // len(kinds))
+    for chain, rows in zip(theta, out, strict=True):
         for first in range(0, len(chain), step):
-            some = chain[first : first + step]
-            rows[first : first + step] = log_cdf(some[:, winner] - some[:, loser]) @ held
+            logs = chances(target.model, pairs.differences(chain[first : first + step]))
+            rows[first : first + step] = np.hstack(logs[:2]) @ held
     return out
 
 
@@ -88,20 +90,24 @@ def build_trace(
     comparisons: Comparisons, target: Target, draws: Draws, groups: Sequence[str], seed: int
 ) -> object:
     """Variables are named and shaped as in the PyMC model. The anchor comes first in ``comparisons``."""
-    prior, counts, rng = target.prior, target.counts, np.random.default_rng(seed)
+    prior, counts, rng = target.prior, target.pairs, np.random.default_rng(seed)
     anchored = isinstance(prior, Support)
     chains, length = draws.scores.shape[:2]
 
-    def parameters(scores: np.ndarray, scale: np.ndarray | None) -> dict:
-        learned = {} if scale is None else {"scale": (_SAMPLES, scale)}
-        return {"score": ((*_SAMPLES, "item"), scores[..., int(anchored) :])} | learned
+    def parameters(of: Draws) -> dict:
+        learned = {} if of.scale is None else {"scale": (_SAMPLES, of.scale)}
+        effects = {
+            name: (_SAMPLES, of.theta[..., at]) for at, name in enumerate(effect_names(counts), target.items)
+        }
+        return {"score": ((*_SAMPLES, "item"), of.scores[..., int(anchored) :])} | learned | effects
 
-    def predictions(scores: np.ndarray) -> dict:
-        return {"wins": ((*_SAMPLES, "pair"), np.array([replicate(target, chain, rng) for chain in scores]))}
+    def predictions(of: Draws) -> dict:
+        fresh = [replicate(target.model, counts, chain, rng) for chain in of.theta]
+        return {"wins": ((*_SAMPLES, "pair"), np.array(fresh))}
 
     names = np.array(comparisons.items, object)
     contents = {
-        "posterior": parameters(draws.scores, draws.scale),
+        "posterior": parameters(draws),
         "sample_stats": {name: (_SAMPLES, values) for name, values in draws.statistics.items()},
         "observed_data": {"wins": ("pair", counts.wins)},
         "constant_data": {
@@ -115,11 +121,12 @@ def build_trace(
         if isinstance(prior, Normal):
             scores -= scores.mean(axis=-1, keepdims=True)
             scale = prior.sample_scales(chains * length, seed).reshape(chains, -1) if prior.learned else None
-        contents |= {"prior": parameters(scores, scale), "prior_predictive": predictions(scores)}
+        before = Draws(scores, "", {}, scale, rng.normal(0, EFFECT_SCALE, (chains, length, counts.effects)))
+        contents |= {"prior": parameters(before), "prior_predictive": predictions(before)}
     if "posterior_predictive" in groups:
-        contents["posterior_predictive"] = predictions(draws.scores)
+        contents["posterior_predictive"] = predictions(draws)
     if "log_likelihood" in groups:
-        pointwise = _pointwise(comparisons, counts.model, draws.scores)
+        pointwise = _pointwise(comparisons, target, draws.theta)
         contents["log_likelihood"] = {"outcome": ((*_SAMPLES, "observation"), pointwise)}
 
     attributes = {

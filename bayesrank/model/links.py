@@ -4,6 +4,9 @@
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from bayesrank.arguments import BTL
 from bayesrank.numerics.jit import lean_kernel
@@ -33,28 +36,28 @@ def log_cdf_terms(model: int, x: float) -> tuple[float, float, float, float, flo
         log_large = math.log(large) if odds > 0.01 else -math.log1p(odds)
         log_small = log_large - size
         slope_large, slope_small = small, large
-        bend_large = bend_small = small * large
+        curvature_large = curvature_small = small * large
     else:
         log_density = -0.5 * size * size - _LOG_SQRT_TAU
         density = math.exp(log_density)
         small = 0.5 * math.erfc(size * _SQRT_HALF)
         log_large = math.log1p(-small)
         slope_large = density / (1.0 - small)
-        bend_large = slope_large * (slope_large + size)
+        curvature_large = slope_large * (slope_large + size)
         if size < _FAR_TAIL:
             log_small = math.log(small)
             slope_small = density / small
-            bend_small = slope_small * (slope_small - size)
+            curvature_small = slope_small * (slope_small - size)
         else:
             # Mills' ratio is (1 - rest) / size.
             u = 1.0 / (size * size)
             rest = u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u * (1 - 9 * u * (1 - 11 * u * (1 - 13 * u))))))
             slope_small = size / (1.0 - rest)
             log_small = log_density - math.log(slope_small)
-            bend_small = slope_small * slope_small * rest
+            curvature_small = slope_small * slope_small * rest
     if x >= 0.0:
-        return log_large, slope_large, bend_large, log_small, slope_small, bend_small
-    return log_small, slope_small, bend_small, log_large, slope_large, bend_large
+        return log_large, slope_large, curvature_large, log_small, slope_small, curvature_small
+    return log_small, slope_small, curvature_small, log_large, slope_large, curvature_large
 
 
 @lean_kernel
@@ -66,11 +69,11 @@ def log_cdf(model: int, x: float) -> float:
 @lean_kernel
 def pair_loss(model: int, x: float, wins: float, losses: float) -> tuple[float, float, float]:
     """-wins log F(x) - losses log F(-x), with its first and second derivatives in x."""
-    log_win, slope_win, bend_win, log_loss, slope_loss, bend_loss = log_cdf_terms(model, x)
+    log_win, slope_win, curvature_win, log_loss, slope_loss, curvature_loss = log_cdf_terms(model, x)
     return (
         -wins * log_win - losses * log_loss,
         losses * slope_loss - wins * slope_win,
-        wins * bend_win + losses * bend_loss,
+        wins * curvature_win + losses * curvature_loss,
     )
 
 
@@ -79,3 +82,41 @@ def fisher_information(model: int, x: float) -> float:
     """What one comparison tells of a difference x: F'(x)^2 / (F(x) F(-x))."""
     terms = log_cdf_terms(model, x)
     return terms[1] * terms[4]
+
+
+@lean_kernel
+def blurred(model: int, x: float, variance: float) -> float:
+    """The difference at which F is its own average over a normal one (for the logistic, very nearly)."""
+    return x / math.sqrt(1 + variance * (math.pi / 8 if model == BTL else 1.0))
+
+
+class Chances(NamedTuple):
+    """At each difference, the logs of the chances of a win and of a loss, and the sizes of their slopes."""
+
+    log_win: np.ndarray
+    log_loss: np.ndarray
+    win_slope: np.ndarray
+    loss_slope: np.ndarray
+
+    @property
+    def win(self) -> np.ndarray:
+        return np.exp(self.log_win)
+
+    def pull(self, wins: np.ndarray, losses: np.ndarray) -> np.ndarray:
+        """The slope of the log-likelihood in each difference."""
+        return wins * self.win_slope - losses * self.loss_slope
+
+    def information(self, count: np.ndarray) -> np.ndarray:
+        return count * self.win_slope * self.loss_slope
+
+
+def chances(model: int, gaps: np.ndarray | float) -> Chances:
+    out = np.empty((4, np.size(gaps)))
+    _chances(model, np.ravel(gaps), out)
+    return Chances(*out.reshape(4, *np.shape(gaps)))
+
+
+@lean_kernel
+def _chances(model: int, gaps: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(gaps)):
+        out[0, at], out[2, at], _, out[1, at], out[3, at], _ = log_cdf_terms(model, gaps[at])

@@ -7,7 +7,7 @@ from bayesrank.arguments import real_number, whole_number
 from bayesrank.errors import InputError
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget, SelectionRule, StoppingRule
-from bayesrank.priors import Normal, Prior
+from bayesrank.priors import DEFAULT_PRIOR, Prior
 
 LEAST_COST = 1e-12
 
@@ -97,7 +97,7 @@ def bayes_policy(
     """Rank all items, or find the ``top`` few, until the first of the given stops.
 
     ``budget`` is a number of comparisons, ``cost`` as in ``CostStop``, and ``confidence`` and ``tolerance``
-    as in ``ConfidenceStop``. ``prior`` defaults to ``Normal()``.
+    as in ``ConfidenceStop``. Without a ``prior``, the scores are normal with a scale that is learned.
     """
     stops: list[StoppingRule] = []
     if confidence is not None:
@@ -113,6 +113,6 @@ def bayes_policy(
             "bayes_policy has no stop, so it would never end. Give a budget, a cost, or a confidence with a "
             "tolerance."
         )
-    policy = Policy(ExpectedLoss(top), stops, Normal() if prior is None else prior, model)
+    policy = Policy(ExpectedLoss(top), stops, DEFAULT_PRIOR if prior is None else prior, model)
     require_an_end(policy)
     return policy

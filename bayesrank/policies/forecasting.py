@@ -16,10 +16,9 @@ from bayesrank.policies.beliefs.boundary import crowd_margin
 from bayesrank.policies.beliefs.goal import OTHER_SELECTION
 from bayesrank.policies.policy import Policy, Stop
 from bayesrank.policies.rules import Budget
-from bayesrank.policies.standing import posterior_moments
 from bayesrank.policies.state import State
 from bayesrank.policies.tally import COMPARISONS
-from bayesrank.priors import Support
+from bayesrank.priors import Support, typical
 from bayesrank.results import Result, counted
 
 if TYPE_CHECKING:
@@ -99,10 +98,10 @@ def forecast(subject: Policy | State, items: int | None = None, seed: int = 0) -
 
 
 def _likely_scores(state: State, generator: np.random.Generator, seed: int) -> np.ndarray:
-    prior = state.policy.prior
+    prior = typical(state.policy.prior)
     if not state.wins.any():
         return prior.sample(state.items, _MOST_RUNS, seed)
-    mean, covariance = posterior_moments(state)
+    mean, covariance = state.moments()
     # Centred scores have a singular covariance. A common level mends that and changes no difference.
     level = np.trace(covariance) / state.items**2
     root = np.linalg.cholesky(covariance + level + 1e-9 * (1 + level) * np.eye(state.items))

@@ -15,7 +15,7 @@ from bayesrank.policies.rules import (
     SelectionRule,
     StoppingRule,
 )
-from bayesrank.priors import Normal, Prior, Support, checked_prior
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior, Support, checked_prior
 
 Selection = SelectionRule | Callable[[Any], tuple[int, int]]
 Stop = StoppingRule | Callable[[Any], bool]
@@ -27,11 +27,12 @@ class Policy:
     """A selection rule, and one or more stopping rules of which the first to fire ends the run.
 
     A rule is built in, or a function of a ``State``. ``prior`` and ``model`` are what the policy believes.
+    Unless a prior is stated, the scores are normal with a scale that is learned.
     """
 
     selection: Selection
     stopping: Stop | Sequence[Stop]
-    prior: Prior = field(default_factory=Normal)
+    prior: Prior = field(default_factory=lambda: DEFAULT_PRIOR)
     model: str = "btl"
 
     def __post_init__(self) -> None:

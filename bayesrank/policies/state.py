@@ -89,6 +89,16 @@ class State:
         engine.kernels.estimate(engine.memory, self.tally, scores)
         return scores
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of the centred scores, under any policy. It has no effect on the run."""
+        if self.policy.estimator == "posterior":
+            engine = self.engine("posterior")
+        else:
+            engine = Engine("posterior", self.policy, self.items)
+            engine.kernels.restart(engine.memory, self.tally)
+        mean, covariance = engine.kernels.moments(engine.memory, self.tally)
+        return mean - mean.mean(), covariance
+
     @property
     def glr(self) -> np.ndarray:
         """K x K: the greatest log-likelihood with i above j, less that with j above i."""

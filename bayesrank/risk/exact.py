@@ -11,7 +11,9 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from bayesrank.inference.target import Counts, total_loss
+from bayesrank.arguments import model_code
+from bayesrank.model.likelihood import total_loss
+from bayesrank.model.pairs import Pairs
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.numerics.parallel import threads
 from bayesrank.priors import Support
@@ -72,7 +74,8 @@ def _refit(values: np.ndarray, window: np.ndarray) -> bool:
 
 @lean_kernel
 def _log_integral(
-    counts: Counts,
+    model: int,
+    pairs: Pairs,
     piece: np.ndarray,
     radius: float,
     gap: float,
@@ -101,7 +104,7 @@ def _log_integral(
             if level + 1 < len(piece):
                 level, entering = level + 1, True
                 continue
-            value = -total_loss(counts, theta)
+            value = -total_loss(model, pairs, theta)
         elif _refit(values[level], window):
             at[level] = 0
             continue
@@ -137,14 +140,14 @@ def pair_probabilities(
     )
 
     def log_masses(matrix: np.ndarray) -> list[float]:
-        counts = Counts.from_matrix(matrix, model)
+        pairs = Pairs.from_matrix(matrix)
         work = (
             np.zeros(items),
             np.zeros((items, 5)),
             np.zeros((items, len(_NODES))),
             np.zeros(items, np.int64),
         )
-        return [_log_integral(counts, piece, *shape, *work) for piece in pieces]
+        return [_log_integral(model_code(model), pairs, piece, *shape, *work) for piece in pieces]
 
     with threads(workers) as (pool, _):
         chances = softmax(list(pool.map(log_masses, wins)), axis=1)

@@ -12,9 +12,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, log_ndtr
 
+from bayesrank.arguments import model_code
 from bayesrank.errors import InputError
+from bayesrank.model import links
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.priors import Support
 
@@ -75,15 +76,15 @@ def _induct(rule: np.ndarray, cost: float, table: np.ndarray, boundary: np.ndarr
 
 def least_risk(support: Support, cost: float, model: str = "btl") -> Floor:
     """For the uniform prior on gap <= |theta| <= radius. The horizon grows until it no longer matters."""
-    log_cdf = log_expit if model == "btl" else log_ndtr
+    code = model_code(model)
     # Panels crowd towards the gap, where the mass gathers when a run is long.
     edges = support.gap + (support.radius - support.gap) * np.append(0, np.geomspace(1e-4, 1, 30))
     nodes, weights = np.polynomial.legendre.leggauss(10)
     half = np.diff(edges)[:, None] / 2
     x = (edges[:-1, None] + half * (nodes + 1)).ravel()
-    rule = np.array([np.log(half * weights).ravel(), log_cdf(x), log_cdf(-x)])
+    rule = np.array([np.log(half * weights).ravel(), *links.chances(code, x)[:2]])
     # Each win ahead multiplies the odds by at least exp(evidence). Once e < c no comparison can pay.
-    evidence = log_cdf(support.gap) - log_cdf(-support.gap)
+    evidence = links.log_cdf(code, support.gap) - links.log_cdf(code, -support.gap)
     widest = math.ceil(-math.log(cost) / evidence) + 1
     horizon = math.ceil(2 * widest / math.tanh(evidence / 2))
     while True:

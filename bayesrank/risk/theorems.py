@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
 
+from bayesrank.arguments import model_code
 from bayesrank.errors import ConvergenceError
+from bayesrank.model import links
 from bayesrank.policies.policy import paper_policy
 from bayesrank.priors import Prior, Support
 from bayesrank.risk import exact, floor
@@ -150,9 +151,9 @@ def check_floor(trial: Trial) -> Check:
     x = support.gap * (support.radius / support.gap) ** ((nodes + 1) / 2)
     hardness = difficulty(np.column_stack([0 * x, x]), support, trial.model, 1)
     mean_hardness = float(np.average(hardness, weights=weights * x))
-    cdf = expit if (trial.judges.model or trial.model) == "btl" else ndtr
     truth = trial.truth.sample(2, trial.replications, trial.seed)
-    chances = 0.5 + (1 - trial.judges.guessing) * (cdf(truth[:, 1] - truth[:, 0]) - 0.5)
+    chances = links.chances(model_code(trial.judges.model or trial.model), truth[:, 1] - truth[:, 0]).win
+    chances += trial.judges.guessing * (0.5 - chances)
     rows, played, paper = [], [], []
     for cost in trial.costs:
         least = floor.least_risk(support, cost, trial.model)

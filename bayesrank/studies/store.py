@@ -17,6 +17,7 @@ import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from bayesrank import __version__
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.outputs import Outputs, drafts_in
 from bayesrank.policies.tally import REASONS
+from bayesrank.priors import DEFAULT_PRIOR, Normal
 from bayesrank.studies.cells import Cell, Played
 from bayesrank.studies.dispatch import Span
 from bayesrank.studies.fingerprint import describe_cell, digest, without_imports
@@ -164,6 +166,19 @@ def _under_stored_ids(entries: Entries, stored: Entries) -> Entries:
     return {stored_id(entry) or cell_id: entry for cell_id, entry in entries.items()}
 
 
+def _entries(cells: Sequence[Cell]) -> Entries:
+    described = [(describe_cell(cell), cell.setting) for cell in cells]
+    return {digest(entry): {"setting": setting, **entry} for entry, setting in described}
+
+
+def _with_stored_prior(cell: Cell, stored: Entries) -> Cell:
+    """A policy that states no prior goes on under that of release 0.1.0 if its runs were begun under that."""
+    if cell.policy.prior is not DEFAULT_PRIOR:
+        return cell
+    fixed = replace(cell, policy=replace(cell.policy, prior=Normal()))
+    return fixed if _under_stored_ids(_entries([fixed]), stored).keys() <= stored.keys() else cell
+
+
 def _refuse_changed(folder: Path, stored: Entries, entries: Entries) -> None:
     changed = [entry for cell_id, entry in stored.items() if cell_id not in entries]
     if changed:
@@ -179,9 +194,8 @@ class Store:
     """The runs of a study: in memory, and in a folder if there is one."""
 
     def __init__(self, folder: Path | None, cells: Sequence[Cell], discard_changed: bool) -> None:
-        self.folder = folder
-        described = [(describe_cell(cell), cell.setting) for cell in cells]
-        self.entries = {digest(entry): {"setting": setting, **entry} for entry, setting in described}
+        self.folder, self.cells = folder, list(cells)
+        self.entries = _entries(cells)
         self.frames: list[pd.DataFrame] = []
         self.parts: list[Path] = []
         self.unwritten: list[tuple[int, Played]] = []
@@ -200,7 +214,8 @@ class Store:
         self.parts = _parts(folder)
         if (folder / "study.json").exists() or (folder / "runs.parquet").exists() or self.parts:
             manifest = _read_manifest(folder)
-            self.entries = _under_stored_ids(self.entries, manifest["cells"])
+            self.cells = [_with_stored_prior(cell, manifest["cells"]) for cell in self.cells]
+            self.entries = _under_stored_ids(_entries(self.cells), manifest["cells"])
             if not discard_changed:
                 _refuse_changed(folder, manifest["cells"], self.entries)
             self.frames = _read_rows(folder, self.parts, self.entries)

@@ -16,7 +16,7 @@ from bayesrank.arrays import number_array
 from bayesrank.errors import InputError, RuleError
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget
-from bayesrank.priors import Prior, checked_prior
+from bayesrank.priors import DEFAULT_PRIOR, Prior, checked_prior, typical
 from bayesrank.studies.cells import DEFAULT_CAP, Cell, checked_cell, checked_replications
 from bayesrank.studies.dispatch import play_spans
 from bayesrank.studies.fingerprint import changed_fields, digest
@@ -99,12 +99,12 @@ class Study:
         with open_store(folder, self.cells, discard_changed) as store:
             try:
                 play_spans(
-                    self.cells, store.missing(wanted), store.keep, workers, executor, progress=progress
+                    store.cells, store.missing(wanted), store.keep, workers, executor, progress=progress
                 )
             except RuleError as error:
-                error.finished = Runs(store.table(wanted), cells=self.cells)
+                error.finished = Runs(store.table(wanted), cells=store.cells)
                 raise
-            return Runs(store.table(wanted), cells=self.cells)
+            return Runs(store.table(wanted), cells=store.cells)
 
 
 def _axis(name: str, values: Any) -> list[Any]:
@@ -161,6 +161,7 @@ def _make(name: str, maker: PolicyMaker, point: dict[str, Any]) -> Policy:
 def _shared(policies: Mapping[str, Policy], belief: str, remedy: str) -> Any:
     """What all policies believe, to stand as the truth that they face together."""
     values = {getattr(policy, belief) for policy in policies.values()}
+    values = {typical(value) if value == DEFAULT_PRIOR else value for value in values}
     if len(values) > 1:
         raise InputError(
             f"The policies differ in their {belief}, so say what is true: give the study {remedy}."

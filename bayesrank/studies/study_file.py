@@ -19,7 +19,7 @@ from bayesrank.errors import InputError
 from bayesrank.policies.bayes import InformationGain, bayes_policy
 from bayesrank.policies.policy import Policy, paper_policy
 from bayesrank.policies.rules import RoundRobin, Uniform
-from bayesrank.priors import Normal, Prior, Support
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior, Support
 from bayesrank.studies.judges import Judges
 from bayesrank.studies.study import Study
 
@@ -109,7 +109,7 @@ def _policy_maker(name: str, table: Any, own_rule: Callable[..., Any]) -> Callab
         belief = arguments.pop("prior")
         if belief is None and kind == "paper":
             raise InputError("it needs a support, as in prior = {radius = 3, gap = 0.1}.")
-        policy = _KINDS[kind](belief or Normal(), **arguments)
+        policy = _KINDS[kind](belief or DEFAULT_PRIOR, **arguments)
         stopping = policy.stops
         if "stopping" in rules:
             stopping = (*(() if stops else policy.stops), rules["stopping"])

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import bayesrank as br
-from bayesrank.policies.standing import standing
 
 SURE = {"confidence": 0.95, "tolerance": 0.5}
 
@@ -75,9 +74,3 @@ def test_a_rule_that_never_fires_gives_a_lower_bound():
 def test_a_forecast_needs_a_policy_and_its_items(arguments):
     with pytest.raises(br.InputError):
         br.forecast(*arguments)
-
-
-def test_the_papers_policy_has_a_standing_too():
-    found = standing(resumed(br.paper_policy(br.Support(), cost=0.01), 60 * np.tri(3, k=-1)))
-    assert list(np.argsort(found.scores)) == [0, 1, 2]
-    assert found.undecided_pairs == []

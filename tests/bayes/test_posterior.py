@@ -1,14 +1,15 @@
 """The two posteriors and their algebra, against plain computations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
 from scipy.special import expit
 
 import bayesrank as br
+from bayesrank.numerics import dense
 from bayesrank.policies.beliefs import belief as beliefs
-from bayesrank.policies.beliefs import dense
-from bayesrank.policies.standing import standing
 from benchmarks.bayes_reference import LOG_CDF
 
 
@@ -24,6 +25,11 @@ def started(policy, wins):
     return state
 
 
+def standing(state):
+    scores, covariance = state.moments()
+    return SimpleNamespace(scores=scores, se=np.sqrt(covariance.diagonal()))
+
+
 def log_likelihood(scores, wins, model):
     return (LOG_CDF[model](scores[..., :, None] - scores[..., None, :]) * wins).sum((-1, -2))
 
@@ -34,10 +40,9 @@ def test_dense_kernels_agree_with_numpy(size):
     product = np.empty_like(a)
     dense.multiply(a, b, product)
     np.testing.assert_allclose(product, a @ b.T, atol=1e-12)
-    matrix = a @ a.T + np.eye(size)
-    inverse = np.tril(matrix)
-    dense.invert(inverse, np.empty(size))
-    np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-12)
+    matrix, centring = a @ a.T, np.eye(size) - 1 / size
+    dense.centre(matrix, np.empty(size))
+    np.testing.assert_allclose(matrix, centring @ a @ a.T @ centring, atol=1e-12)
 
 
 @pytest.mark.parametrize("model", ["btl", "thurstone"])
@@ -47,13 +52,13 @@ def test_the_gaussian_estimate_is_the_posterior_mode(model, each):
     found = optimize.minimize(
         lambda x: (x @ x / 4.5 - log_likelihood(x, wins, model)) / each, np.zeros(6), jac="3-point", tol=1e-9
     )
-    estimate = started(br.bayes_policy(budget=1, model=model), wins).estimate
+    estimate = started(br.bayes_policy(br.Normal(), budget=1, model=model), wins).estimate
     np.testing.assert_allclose(estimate, found.x - found.x.mean(), atol=1e-4)
 
 
 def test_standard_errors_are_near_those_of_the_true_posterior():
     wins = random_wins([-1, 0, 0.2, 1, 0.5], 12)
-    found = standing(started(br.bayes_policy(budget=1), wins))
+    found = standing(started(br.bayes_policy(br.Normal(), budget=1), wins))
     proposal = stats.multivariate_t(found.scores, 0.15 * np.eye(5) + 0.4, df=6, seed=0)
     draws = proposal.rvs(100_000)
     weights = np.exp(log_likelihood(draws, wins, "btl") - (draws**2).sum(1) / 4.5 - proposal.logpdf(draws))
@@ -65,14 +70,15 @@ def test_standard_errors_are_near_those_of_the_true_posterior():
 def test_an_update_adds_the_answers_quadratic_to_the_belief():
     belief = beliefs.new_belief(0, np.array([1e3, 0.5, 0.5, 0.5]))
     beliefs.fit(belief, random_wins([0, 1, 2, 0.5], 5), True)
-    precision, mean = np.linalg.inv(belief.covariance), belief.mean.copy()
+    precision, mean = np.linalg.pinv(belief.covariance, 1e-10), belief.mean.copy()
     pair = np.array([0.0, 1.0, 0.0, -1.0])
     beliefs.update(belief, 1, 3, 0.25, 0.75)
     win = expit(pair @ belief.centre)
-    covariance = np.linalg.inv(precision + win * (1 - win) * np.outer(pair, pair))
+    covariance = np.linalg.pinv(precision + win * (1 - win) * np.outer(pair, pair), 1e-10)
     pull = 0.25 - win + win * (1 - win) * pair @ belief.centre
     np.testing.assert_allclose(belief.covariance, covariance, atol=1e-12)
-    np.testing.assert_allclose(belief.mean, covariance @ (precision @ mean + pull * pair), atol=1e-10)
+    expected = covariance @ (precision @ mean + pull * pair)
+    np.testing.assert_allclose(belief.mean - belief.mean.mean(), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("scatter", [0.0, 0.3])

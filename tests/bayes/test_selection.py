@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import bayesrank as br
-from bayesrank.policies.standing import standing
 from bayesrank.policies.tally import ASKED
 from benchmarks.bayes_reference import recorded_judges, spread_scores, wrong_pairs
 
@@ -163,7 +162,7 @@ def test_a_run_rebuilt_from_its_answers_alone_goes_on_the_same(name):
     for step in range(120):
         answers.append((*open_questions.pop(generator.integers(7)), generator.choice([0, 0.5, 1])))
         tell(live, *answers[-1])
-        standing(live)
+        live.moments()
         rebuilt.restart(5)
         for answer in answers:
             rebuilt.record(*answer)
@@ -209,6 +208,6 @@ def test_any_settings_and_counts_give_a_pair_and_finite_scores(seed):
         assert state.allowed[i, j]
         state.record(i, j, any_of(0.0, 0.5, 1.0))
         state.verdict()
-    found = standing(state)
-    assert np.isfinite(found.scores).all()
-    assert (found.se > 0).all()
+    scores, covariance = state.moments()
+    assert np.isfinite(scores).all()
+    assert (covariance.diagonal() > 0).all()

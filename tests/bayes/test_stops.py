@@ -8,7 +8,6 @@ from scipy import stats
 import bayesrank as br
 from bayesrank.policies.beliefs.boundary import stopping_boundary
 from bayesrank.policies.beliefs.lookahead import allow_for_gap, break_even, break_even_prices
-from bayesrank.policies.standing import standing
 from benchmarks import bayes_reference as reference
 
 W = br.Support(3, 0.1)
@@ -68,7 +67,7 @@ def test_the_cost_stop_ends_when_every_answer_is_a_tie(prior):
     while not state.verdict():
         state.record(*state.next_pair(), 0.5)
         assert state.comparisons <= 3 * 300
-    assert len(standing(state).undecided_pairs) == 3
+    assert state.estimate == pytest.approx(state.estimate[0], abs=0.02)
 
 
 def test_at_a_tie_the_look_ahead_is_worth_one_step():
@@ -159,31 +158,6 @@ def test_aimed_selection_reaches_confidence_far_sooner_than_uniform(items, top, 
         for rule in (br.ExpectedLoss(), br.Uniform())
     )
     assert aimed < share * uniform
-
-
-def final_standings(policy, scores, runs, **options):
-    played = br.simulate(policy, scores, replications=runs, keep_wins=True, **options)
-    assert not played.table["capped"].any()
-    state = br.State(policy, len(scores))
-    for wins in played.wins:
-        state.restart(0, wins, int(wins.sum()))
-        yield standing(state)
-
-
-@pytest.mark.parametrize("options", [{"confidence": 0.95, "tolerance": 0.5}, {"cost": 1e-3}, {"budget": 500}])
-def test_coin_flips_end_as_not_told_apart(options):
-    ends = final_standings(br.bayes_policy(**options), np.zeros(12), 60)
-    assert_rare(np.array([len(end.undecided_pairs) < 66 for end in ends]), 0.05)
-
-
-def test_a_level_group_is_not_split_beside_an_item_that_differs():
-    ends = final_standings(br.bayes_policy(confidence=0.95, tolerance=0.5), np.append(np.zeros(12), 3), 40)
-    assert_rare(np.array([end.undecided[:12, :12].sum() < 12 * 11 for end in ends]), 0.05)
-
-
-def test_only_the_level_pair_is_left_undecided():
-    (end,) = final_standings(br.Policy(br.RoundRobin(), br.Budget(300)), [0, 6, 3, 3], 1)
-    assert [sorted(pair) for pair in end.undecided_pairs] == [[2, 3]]
 
 
 def test_judges_who_go_round_in_a_circle_still_end():

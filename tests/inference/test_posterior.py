@@ -86,9 +86,11 @@ def test_the_trace_survives_netcdf_with_every_group(result, tmp_path):
 
 @pytest.mark.parametrize("most", [5, 20, 1000])
 def test_bundling_observations_loses_no_comparison(most):
-    held = observations(br.read_comparisons(WINS), most)
+    held = observations(rows := br.read_comparisons(WINS), most)
     assert held.shape[1] <= most
-    np.testing.assert_allclose(held.sum(axis=1).reshape(3, 3), WINS)
+    np.testing.assert_allclose(
+        held.sum(axis=1), np.append(rows.share, 1 - rows.share) * np.tile(rows.weight, 2)
+    )
 
 
 def test_loo_prefers_the_model_that_made_the_data(monkeypatch):

@@ -33,7 +33,7 @@ def test_nuts_samples_the_density_of_the_pymc_model(model):
     frame, built = under_normal.laplace_frame(target), build_model(target, "abc")
     logp, density, offsets = built.compile_logp(), under_normal.density(target, frame), []
     for point in np.random.default_rng(0).normal(size=(4, 4)):
-        scores, scale = under_normal.to_scores(frame, point[None])
+        scores, scale, _ = under_normal.to_parameters(frame, point[None])
         sd = (frame.curvature + scale[0] ** -2) ** -0.5
         mean = ((sd * (point[:3] + frame.linear * sd)) @ frame.transpose).mean()
         precision = 3 * (frame.pin + scale[0] ** -2)

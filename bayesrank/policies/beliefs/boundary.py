@@ -83,19 +83,8 @@ def stopping_boundary(model: int, items: int, top: int, error: float, tolerance:
         # of its inverse.
         chances /= max(1.0, math.log(near / error))
     chances /= crowd_margin(items, top)
-    intercepts, slopes = _boundary(steps, chances, tolerance)
-    return Boundary(intercepts, slopes * _lead_credit(items, top, tolerance))
-
-
-def separating_boundary(pairs: int, error: float) -> Boundary:
-    """Lines that so many level pairs cross, in either direction, with at most the chance ``error``."""
-    steps, shares = _lines(0.0)
-    return _boundary(steps, shares * error / (2 * pairs), 0.0)
-
-
-def _boundary(steps: np.ndarray, chances: np.ndarray, tolerance: float) -> Boundary:
     slopes = steps / -np.log(chances)
-    return Boundary(slopes * (tolerance - steps / 2), slopes)
+    return Boundary(slopes * (tolerance - steps / 2), slopes * _lead_credit(items, top, tolerance))
 
 
 @lean_kernel

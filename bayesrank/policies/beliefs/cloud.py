@@ -1,6 +1,6 @@
 """The posterior of a few items on a support, integrated on weighted quasi-random points.
 
-Points are laid out without the gaps and then pushed apart, as in ``model.prior_draws``, so none is lost in a gap.
+Points are laid out without the gaps and then pushed apart, as the prior is drawn, so none is lost in a gap.
 They start evenly spread. When the posterior has narrowed to a few of them, they are laid out anew around it,
 with heavy tails and importance weights, so the accuracy does not fall as the comparisons mount.
 """

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesrank.numerics.dense import dot
 from bayesrank.numerics.jit import lean_kernel, summing_kernel
 from bayesrank.policies.beliefs import cloud as clouds
 from bayesrank.policies.beliefs.cloud import Cloud
-from bayesrank.policies.beliefs.dense import dot
 from bayesrank.policies.beliefs.goal import (
     EXPECTED_LOSS,
     INFORMATION_GAIN,
@@ -200,8 +200,8 @@ def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
 
 
 def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior mean and covariance."""
+    """The posterior mean, and the covariance of the centred scores."""
     cloud = memory.cloud
     size = cloud.starts[cloud.layout[0], -1]
     scores, weights = cloud.scores[cloud.layout[0], :, :size], cloud.weights[:size]
-    return scores @ weights, np.cov(scores, aweights=weights, ddof=0)
+    return scores @ weights, np.cov(scores - scores.mean(axis=0), aweights=weights, ddof=0)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesrank.numerics.dense import contrast
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.beliefs import belief as beliefs
 from bayesrank.policies.beliefs import mode_engine, selection
 from bayesrank.policies.beliefs.belief import Belief, new_belief
 from bayesrank.policies.beliefs.boundary import Boundary, settling_variance, stopping_boundary
-from bayesrank.policies.beliefs.dense import contrast
 from bayesrank.policies.beliefs.goal import (
     EXPECTED_LOSS,
     NO,
@@ -24,11 +24,12 @@ from bayesrank.policies.beliefs.goal import (
     goal_of,
 )
 from bayesrank.policies.beliefs.lookahead import break_even_prices
-from bayesrank.policies.beliefs.selection import Plan
+from bayesrank.policies.beliefs.selection import Weights
 from bayesrank.policies.policy import Policy
-from bayesrank.policies.tally import CONFIDENCE, COST, GO_ON, Tally
+from bayesrank.policies.tally import ASKED, CONFIDENCE, COST, GO_ON, Tally
 from bayesrank.priors import Normal
 
+SCALE_EVERY = 25  # one question in so many measures the scale
 _FLAT = 1e-5  # a prior precision that only keeps items with no comparisons finite
 
 
@@ -36,7 +37,7 @@ class Memory(NamedTuple):
     goal: Goal
     belief: Belief  # what the rules read; a confidence stop sets its prior aside
     mode: mode_engine.Memory  # what ranks the items, unless a confidence stop is reached
-    plan: Plan
+    plan: Weights
     boundary: Boundary
     prices: np.ndarray
     chosen: np.ndarray
@@ -47,20 +48,15 @@ class Memory(NamedTuple):
     checkpoint: int
 
 
-def evidence(model: int, items: int) -> Belief:
-    """A belief that rests on the answers alone."""
-    return new_belief(model, np.full(items, _FLAT))
-
-
 def build(policy: Policy, items: int) -> Memory:
     mode, goal, stop = mode_engine.build(policy, items), goal_of(policy, items), policy.rule(ConfidenceStop)
     if stop:
-        belief = evidence(goal.model, items)
+        belief = new_belief(goal.model, np.full(items, _FLAT))
         boundary = stopping_boundary(goal.model, items, goal.top, 1 - stop.confidence, stop.tolerance)
     else:
         # A cost is weighed under the prior as stated. Selection alone need not suffer from a wrong scale.
-        learns = isinstance(policy.prior, Normal) and goal.selection == EXPECTED_LOSS and not goal.cost
-        belief = new_belief(goal.model, mode.belief.precision, learns)
+        adapts = isinstance(policy.prior, Normal) and goal.selection == EXPECTED_LOSS and not goal.cost
+        belief = new_belief(goal.model, mode.belief.precision, goal.learns or adapts)
         boundary = Boundary(np.zeros(0), np.zeros(0))
     weigh_every = max(1, items // 12)
     fit_every = weigh_every * min(4, math.ceil(items / 3))
@@ -68,7 +64,7 @@ def build(policy: Policy, items: int) -> Memory:
         goal,
         belief,
         mode,
-        selection.new_plan(items),
+        selection.new_weights(items),
         boundary,
         prices=break_even_prices() if goal.cost else np.zeros(0),
         chosen=np.zeros(items, bool),
@@ -128,6 +124,10 @@ def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
         selection.form(plan, memory.belief, goal)
     selection.allow_for_open_questions(plan, goal, tally)
     draw_lots(tally, plan.lots)
+    if goal.measures_scale and (tally.counters[ASKED] + 1) % SCALE_EVERY == 0:
+        i, j = selection.widest_pair(plan, memory.belief, tally)
+        if i >= 0:
+            return i, j
     i, j, worth, _ = selection.best_pair(plan, memory.belief, goal, tally, memory.prices, NO)
     # Pairs that are all but level are worth settling only at the end, when other answers no longer move them.
     if goal.selection == EXPECTED_LOSS and not goal.settling and worth * plan.scale[0] < goal.cost:
@@ -160,16 +160,23 @@ def verdict(memory: Memory, tally: Tally) -> int:
 
 
 @lean_kernel
+def _share_scale(memory: Memory) -> None:
+    """A learned scale is also that of the ranking."""
+    if memory.goal.learns and memory.belief.scale:
+        for item in range(len(memory.chosen)):
+            memory.mode.belief.precision[item] = memory.belief.precision[item]
+
+
+@lean_kernel
 def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
     if is_settled(memory, tally):
         for item in range(len(scores)):
             scores[item] = memory.belief.mean[item]
     else:
+        _share_scale(memory)
         mode_engine.estimate(memory.mode, tally, scores)
 
 
 def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
-    """The estimate, and a covariance that is right for differences."""
-    if is_settled(memory, tally):
-        return memory.belief.mean.copy(), memory.belief.covariance.copy()
+    _share_scale(memory)
     return mode_engine.moments(memory.mode, tally)

@@ -13,7 +13,7 @@ from bayesrank.policies.bayes import ConfidenceStop, CostStop, ExpectedLoss, Inf
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.rules import Budget
 from bayesrank.policies.tally import ASKED, COMPARISONS, ENGINE, KEY, Tally
-from bayesrank.priors import Support
+from bayesrank.priors import Normal, Support
 
 OTHER_SELECTION, EXPECTED_LOSS, INFORMATION_GAIN = range(3)
 # Numba would compile a kernel anew for each of the literals True and False.
@@ -33,6 +33,8 @@ class Goal(NamedTuple):
     gap_information: float  # see ``lookahead.break_even``
     confident: bool
     settling: bool  # whether selection aims at the confidence stop, which it does if that is sure to come
+    learns: bool  # whether the prior's scale is learned
+    measures_scale: bool  # whether some questions are spent on that, as selection would ask only level pairs
 
 
 def goal_of(policy: Policy, items: int) -> Goal:
@@ -41,16 +43,19 @@ def goal_of(policy: Policy, items: int) -> Goal:
     cost, budget, stop = policy.rule(CostStop), policy.rule(Budget), policy.rule(ConfidenceStop)
     model = model_code(policy.model)
     gap = policy.prior.gap if isinstance(policy.prior, Support) and not stop else 0.0
+    top, learns = _top(policy, items), isinstance(policy.prior, Normal) and policy.prior.learned
     return Goal(
         model=model,
         selection=selection or OTHER_SELECTION,
-        top=_top(policy, items),
+        top=top,
         cost=cost.cost if cost else 0.0,
         budget=budget.comparisons if budget else 0,
         gap=gap,
         gap_information=4 * gap**2 * fisher_information(model, gap),
         confident=stop is not None,
         settling=stop is not None and stop.tolerance > 0,
+        learns=learns,
+        measures_scale=learns and selection == EXPECTED_LOSS and not top and not stop,
     )
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from bayesrank.arguments import model_code
 from bayesrank.errors import InputError
 from bayesrank.numerics.jit import lean_kernel
-from bayesrank.policies.beliefs.belief import Belief, find_mode, laplace, new_belief
+from bayesrank.policies.beliefs.belief import Belief, laplace, new_belief, set_mode
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.tally import GO_ON, Tally
-from bayesrank.priors import Normal, Prior
+from bayesrank.priors import Normal, Prior, typical
 
 MOST_ITEMS = 2000
 _PINNED = 1e6
@@ -23,9 +23,8 @@ class Memory(NamedTuple):
 
 def _precision(prior: Prior, items: int) -> np.ndarray:
     """A support is stood in for by the normal prior with the variance of its box or ball."""
+    prior = typical(prior)
     if isinstance(prior, Normal):
-        if prior.learned:
-            raise InputError("A policy needs a prior with a fixed scale. Leave out learned=True.")
         return np.full(items, prior.scale**-2)
     prior.require_room(items)
     precision = np.full(items, (3 if prior.norm == "max" else items + 1) / prior.radius**2)
@@ -62,12 +61,12 @@ def verdict(memory: Memory, tally: Tally) -> int:
 
 @lean_kernel
 def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
-    find_mode(memory.belief, tally.wins)
+    set_mode(memory.belief, tally.wins)
     for item in range(len(scores)):
-        scores[item] = memory.belief.mean[item]
+        scores[item] = memory.belief.centre[item]
 
 
 def moments(memory: Memory, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
-    """The estimate, and a covariance that is right for differences."""
+    """The estimate, and the covariance of the centred scores."""
     laplace(memory.belief, tally.wins)
     return memory.belief.mean.copy(), memory.belief.covariance.copy()

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.arguments import BTL
-from bayesrank.model.links import fisher_information
+from bayesrank.model.links import blurred, fisher_information
+from bayesrank.numerics import dense
+from bayesrank.numerics.dense import contrast
 from bayesrank.numerics.jit import lean_kernel
-from bayesrank.policies.beliefs import dense
 from bayesrank.policies.beliefs.belief import Belief
 from bayesrank.policies.beliefs.boundary import Boundary, settling_variance
-from bayesrank.policies.beliefs.dense import contrast
 from bayesrank.policies.beliefs.goal import (
     EXPECTED_LOSS,
     INFORMATION_GAIN,
@@ -34,30 +33,32 @@ _NEGLIGIBLE = 30.0  # exp(-30) of the largest weight
 _URGENCY = 8.0  # how much the pairs furthest from their boundary come first; 4 and 16 do as well
 
 
-class Plan(NamedTuple):
+class Weights(NamedTuple):
     information: np.ndarray  # of one comparison, in the lower triangle
+    exponents: np.ndarray  # of the weights, likewise
     laplacian: np.ndarray
     scale: np.ndarray  # one number: what the weights were divided by
     scatter: np.ndarray  # one number: see ``belief.pair_scatter``
     chosen: np.ndarray  # the top items when the weights were set
     covariance: np.ndarray  # S as it will be once the open questions are answered
-    reach: np.ndarray  # S L S
+    sandwich: np.ndarray  # S L S
     waiting: np.ndarray  # the open questions that these two allow for, in the lower triangle
     formed: np.ndarray  # one flag: whether these three are up to date
     lots: np.ndarray
     work: np.ndarray
 
 
-def new_plan(items: int) -> Plan:
-    information, laplacian, covariance, reach, waiting = np.zeros((5, items, items))
-    return Plan(
+def new_weights(items: int) -> Weights:
+    information, exponents, laplacian, covariance, sandwich, waiting = np.zeros((6, items, items))
+    return Weights(
         information,
+        exponents,
         laplacian,
         np.ones(1),
         np.zeros(1),
         np.zeros(items, bool),
         covariance,
-        reach,
+        sandwich,
         waiting,
         formed=np.zeros(1, bool),
         lots=np.ones(items),
@@ -66,54 +67,56 @@ def new_plan(items: int) -> Plan:
 
 
 @lean_kernel
-def weigh(plan: Plan, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally) -> None:
+def weigh(
+    plan: Weights, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally
+) -> None:
     """Renew each pair's information and weight.
 
     For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean
     in standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision
     needed that the pair has, and settled pairs all but drop out.
     """
-    items, weights, sharpness = len(belief.mean), plan.laplacian, 0.5 * focus(goal, tally)
+    sharpness, least = 0.5 * focus(goal, tally), np.inf
     choose_top(tally, goal.top, belief.mean, plan.chosen)
-    # Averaged over a normal difference, F is F again, stretched (for the logistic, very nearly).
-    blur = math.pi / 8 if goal.model == BTL else 1.0
-    least = np.inf
-    for i in range(items):
+    for i in range(len(belief.mean)):
         for j in range(i):
             difference, variance = belief.mean[i] - belief.mean[j], contrast(belief.covariance, i, j)
-            plan.information[i, j] = fisher_information(
-                goal.model, difference / math.sqrt(1 + blur * variance)
-            )
+            plan.information[i, j] = fisher_information(goal.model, blurred(goal.model, difference, variance))
             if not counts(goal, plan.chosen, i, j):
-                weights[i, j] = np.inf
+                exponent = np.inf
             elif settling:
                 progress = settling_variance(boundary, difference) / variance
-                weights[i, j] = _URGENCY * (progress if progress < 1.0 else progress + 1.0)
+                exponent = _URGENCY * (progress if progress < 1.0 else progress + 1.0)
             elif goal.gap:
                 z, speed = allow_for_gap(difference / math.sqrt(variance), goal.gap / math.sqrt(variance))
-                weights[i, j] = sharpness * z * z - math.log(speed)
+                exponent = sharpness * z * z - math.log(speed)
             else:
-                weights[i, j] = sharpness * difference**2 / variance
-            least = min(least, weights[i, j])
-    plan.scale[0] = PASSIVE_RATE * math.exp(-least)
-    for i in range(items):
-        weights[i, i] = 0.0
-        for j in range(i):
-            excess, weight = weights[i, j] - least, 0.0
-            if excess < _NEGLIGIBLE:
-                weight = math.exp(-excess) / contrast(belief.covariance, i, j)
-            weights[i, j] = weights[j, i] = -weight
-            weights[i, i] += weight
-            weights[j, j] += weight
-    plan.formed[0] = False
+                exponent = sharpness * difference**2 / variance
+            plan.exponents[i, j], least = exponent, min(least, exponent)
+    plan.scale[0], plan.formed[0] = PASSIVE_RATE * math.exp(-least), False
+    _set_laplacian(plan.exponents, least, belief.covariance, plan.laplacian)
 
 
 @lean_kernel
-def form(plan: Plan, belief: Belief, goal: Goal) -> None:
+def _set_laplacian(
+    exponents: np.ndarray, least: float, covariance: np.ndarray, laplacian: np.ndarray
+) -> None:
+    for i in range(len(laplacian)):
+        laplacian[i, i] = 0.0
+        for j in range(i):
+            excess = exponents[i, j] - least
+            weight = math.exp(-excess) / contrast(covariance, i, j) if excess < _NEGLIGIBLE else 0.0
+            laplacian[i, j] = laplacian[j, i] = -weight
+            laplacian[i, i] += weight
+            laplacian[j, j] += weight
+
+
+@lean_kernel
+def form(plan: Weights, belief: Belief, goal: Goal) -> None:
     """Compute S L S with no question open."""
     if goal.selection == EXPECTED_LOSS or goal.cost:
         dense.multiply(belief.covariance, plan.laplacian, plan.covariance)
-        dense.multiply(plan.covariance, belief.covariance, plan.reach)
+        dense.multiply(plan.covariance, belief.covariance, plan.sandwich)
     dense.copy(belief.covariance, plan.covariance)
     for i in range(len(plan.waiting)):
         for j in range(i):
@@ -122,22 +125,22 @@ def form(plan: Plan, belief: Belief, goal: Goal) -> None:
 
 
 @lean_kernel
-def add_precision(plan: Plan, goal: Goal, i: int, j: int, precision: float) -> None:
+def add_precision(plan: Weights, goal: Goal, i: int, j: int, precision: float) -> None:
     """Carry S and S L S along when the difference of two items gains (or loses) precision."""
     shift, echo = plan.work[0], plan.work[1]
     dense.row_difference(plan.covariance, i, j, shift)
     gain = precision / (1.0 + precision * (shift[i] - shift[j]))
     dense.subtract_outer(plan.covariance, gain, shift, shift)
     if goal.selection == EXPECTED_LOSS:
-        dense.row_difference(plan.reach, i, j, echo)
+        dense.row_difference(plan.sandwich, i, j, echo)
         own = echo[i] - echo[j]
         for k in range(len(echo)):
             echo[k] = 2.0 * echo[k] - gain * own * shift[k]
-        dense.subtract_outer(plan.reach, gain, shift, echo)
+        dense.subtract_outer(plan.sandwich, gain, shift, echo)
 
 
 @lean_kernel
-def allow_for_open_questions(plan: Plan, goal: Goal, tally: Tally) -> None:
+def allow_for_open_questions(plan: Weights, goal: Goal, tally: Tally) -> None:
     for i in range(len(plan.waiting)):
         for j in range(i):
             change = tally.waiting[i, j] - plan.waiting[i, j]
@@ -147,8 +150,28 @@ def allow_for_open_questions(plan: Plan, goal: Goal, tally: Tally) -> None:
 
 
 @lean_kernel
+def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
+    """The allowed pair that tells most of the prior's scale, or (-1, -1) if none tells anything.
+
+    Answers on pairs that seem level are coin flips on any scale, so they alone could not show whether there
+    is an order at all. A larger scale would move the mean along S mean, and a pair tells of that as far as
+    it spans the move.
+    """
+    move, first, second, best = plan.work[0], -1, -1, 0.0
+    for i in range(len(move)):
+        move[i] = dense.dot(plan.covariance[i], belief.mean)
+        for j in range(i):
+            information = plan.information[i, j]
+            gain = information / (1.0 + information * contrast(plan.covariance, i, j))
+            worth = gain * (move[i] - move[j]) ** 2 * plan.lots[i] * plan.lots[j]
+            if tally.allowed[i, j] and worth > best:
+                first, second, best = j, i, worth
+    return first, second
+
+
+@lean_kernel
 def best_pair(
-    plan: Plan, belief: Belief, goal: Goal, tally: Tally, prices: np.ndarray, look_ahead: bool
+    plan: Weights, belief: Belief, goal: Goal, tally: Tally, prices: np.ndarray, look_ahead: bool
 ) -> tuple[int, int, float, float]:
     """The allowed pair that is worth most, its worth, and the mean worth of the allowed pairs.
 
@@ -170,7 +193,7 @@ def best_pair(
             if goal.selection == INFORMATION_GAIN and not look_ahead:
                 worth = gain * variance
             else:
-                worth = gain * contrast(plan.reach, i, j)
+                worth = gain * contrast(plan.sandwich, i, j)
             if look_ahead:
                 worth *= plan.scale[0]
                 if counts(goal, plan.chosen, i, j):

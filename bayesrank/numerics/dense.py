@@ -1,4 +1,4 @@
-"""Dense symmetric matrices. Not BLAS, whose rounding may depend on its threads: a run must not."""
+"""Vectors and symmetric matrices. Not BLAS, whose rounding may depend on its threads: a run must not."""
 
 import numpy as np
 
@@ -11,6 +11,23 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     for k in range(len(a)):
         total += a[k] * b[k]
     return total
+
+
+@summing_kernel
+def add_multiple(start: np.ndarray, factor: float, step: np.ndarray, out: np.ndarray) -> None:
+    """out = start + factor step."""
+    for k in range(len(out)):
+        out[k] = start[k] + factor * step[k]
+
+
+@summing_kernel
+def largest(values: np.ndarray) -> float:
+    """The largest size; infinity if one is not a number."""
+    most = 0.0
+    for value in values:
+        if not abs(value) <= most:
+            most = abs(value) if value == value else np.inf
+    return most
 
 
 @summing_kernel
@@ -42,23 +59,20 @@ def subtract_outer(matrix: np.ndarray, factor: float, a: np.ndarray, b: np.ndarr
 
 
 @summing_kernel
-def invert(matrix: np.ndarray, column: np.ndarray) -> None:
-    """Invert a positive definite matrix in place by the sweep operator. Only the lower triangle is read."""
-    size = len(matrix)
-    for k in range(size):
-        for i in range(size):
-            column[i] = matrix[max(i, k), min(i, k)]
-        pivot = 1.0 / column[k]
-        for i in range(size):
-            factor = column[i] * pivot
-            for j in range(i + 1):
-                matrix[i, j] -= factor * column[j]
-        for i in range(size):
-            matrix[max(i, k), min(i, k)] = column[i] * pivot
-        matrix[k, k] = -pivot
+def centre(matrix: np.ndarray, means: np.ndarray) -> None:
+    """Make every row and column of a symmetric matrix sum to zero. ``means`` is scratch."""
+    size, mean = len(matrix), 0.0
     for i in range(size):
-        for j in range(i + 1):
-            matrix[i, j] = matrix[j, i] = -matrix[i, j]
+        total = 0.0
+        for j in range(size):
+            total += matrix[i, j]
+        means[i] = total / size
+        mean += means[i] / size
+    for i in range(size):
+        means[i] -= 0.5 * mean
+    for i in range(size):
+        for j in range(size):
+            matrix[i, j] -= means[i] + means[j]
 
 
 @summing_kernel

@@ -1,49 +1,43 @@
-"""Approximate elimination (Kyng and Sachdeva, 2016), which guides conjugate gradients on any graph.
+"""Approximate elimination (Kyng and Sachdeva, 2016), a preconditioner for the Laplacian of any graph.
 
 Eliminating an item links all of its neighbours. A random tree with the same expected weights stands in for
 that clique, so the graph never grows. Items of low degree go first, which makes it exact on trees.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayesrank.data.pairs import Pairs
 from bayesrank.numerics.jit import kernel, lean_kernel
 from bayesrank.numerics.streams import uniform
 
 
-class Sparsified:
-    def __init__(self, pairs: Pairs, weights: np.ndarray, diagonal: np.ndarray) -> None:
-        self.order, self.starts = np.empty(pairs.items, np.uint32), np.zeros(pairs.items + 1, np.int64)
-        self.inverse_pivots = np.empty(pairs.items)
-        room, done = 4 * len(weights), False
-        while not done:
-            self.neighbours, self.multipliers = np.empty(room, np.uint32), np.empty(room)
-            # Link l has the ends 2 l and 2 l + 1; each end is listed at one item, and points to the other.
-            target = np.column_stack([pairs.second, pairs.first]).ravel().astype(np.int64)
-            done = _factorise(target, weights.copy(), diagonal.copy(), *self._factor())
-            room *= 2
+class Factor(NamedTuple):
+    """Step k eliminates ``order[k]``, whose neighbours are entries ``starts[k]`` to ``starts[k + 1]``."""
 
-    def _factor(self) -> tuple[np.ndarray, ...]:
-        return self.order, self.starts, self.inverse_pivots, self.neighbours, self.multipliers
+    order: np.ndarray
+    starts: np.ndarray
+    inverse_pivots: np.ndarray
+    neighbours: np.ndarray
+    multipliers: np.ndarray
 
-    def solve(self, vector: np.ndarray) -> np.ndarray:
-        x = vector.copy()
-        _substitute(x, *self._factor())
-        return x
+
+def factorise(first: np.ndarray, second: np.ndarray, weights: np.ndarray, diagonal: np.ndarray) -> Factor:
+    items, room = len(diagonal), 4 * len(weights)
+    while True:
+        by_item = np.empty(items, np.uint32), np.zeros(items + 1, np.int64), np.empty(items)
+        factor = Factor(*by_item, np.empty(room, np.uint32), np.empty(room))
+        # Link l has the ends 2 l and 2 l + 1; each end is listed at one item, and points to the other.
+        target = np.column_stack([second, first]).ravel().astype(np.int64)
+        if _factorise(target, weights.copy(), diagonal.copy(), factor):
+            return factor
+        room *= 2
 
 
 @kernel
-def _factorise(
-    target: np.ndarray,
-    weight: np.ndarray,
-    excess: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    inverse_pivots: np.ndarray,
-    neighbours: np.ndarray,
-    multipliers: np.ndarray,
-) -> bool:
+def _factorise(target: np.ndarray, weight: np.ndarray, excess: np.ndarray, factor: Factor) -> bool:
     """False if the factor needs more room. A link of weight zero is gone."""
+    order, starts, inverse_pivots, neighbours, multipliers = factor
     items = len(order)
     head, following = np.full(items, -1), np.full(len(target), -1)
     degree, end_to, ends = np.full(items, 0), np.full(items, -1), np.full(items, 0)
@@ -111,14 +105,9 @@ def _factorise(
 
 
 @lean_kernel
-def _substitute(
-    x: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    inverse_pivots: np.ndarray,
-    neighbours: np.ndarray,
-    multipliers: np.ndarray,
-) -> None:
+def substitute(factor: Factor, x: np.ndarray) -> None:
+    """Solve in place."""
+    order, starts, inverse_pivots, neighbours, multipliers = factor
     for step in range(len(order)):
         value = x[order[step]]
         for at in range(starts[step], starts[step + 1]):

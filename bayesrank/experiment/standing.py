@@ -1,0 +1,118 @@
+"""One account of what the answers show: the order, its intervals, and the pairs still in doubt."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesrank.arguments import model_code
+from bayesrank.data.comparisons import Comparisons
+from bayesrank.fitting.estimate import under_prior
+from bayesrank.fitting.ranking import Ranking
+from bayesrank.fitting.reliability import Reliability
+from bayesrank.fitting.uncertainty import Uncertainty
+from bayesrank.model.graph import Graph
+from bayesrank.model.propagation import chance_above
+from bayesrank.policies.bayes import ConfidenceStop
+from bayesrank.policies.state import State
+from bayesrank.policies.tally import decide
+from bayesrank.priors import DEFAULT_PRIOR, Normal
+
+LEVEL = 0.95
+
+
+class Standing:
+    """``rows`` are over the state's items, and ``reason`` is why it has stopped, if it has.
+
+    Under a normal prior this is the fit of the rows with an order effect. On a support the scores are the
+    policy's own.
+    """
+
+    def __init__(self, state: State, rows: Comparisons, reason: str) -> None:
+        self.state, self.rows, prior = state, rows, state.policy.prior
+        self.on_support = not isinstance(prior, Normal)
+        self.stop = state.policy.rule(ConfidenceStop) if reason == "confidence" else None
+        self.separated = reason == "separated"
+        graph, prior = Graph(rows.pairs(by_order=True)), prior if isinstance(prior, Normal) else DEFAULT_PRIOR
+        self.estimate = under_prior(rows, model_code(state.policy.model), graph, prior)
+        self.errors = Uncertainty(self.estimate, exact=True)
+
+    @cached_property
+    def _support_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, covariance = self.state.moments()
+        scores = self.state.decision() if self.state.policy.estimator == "mle" else mean
+        return (scores - scores.mean()).round(12) + 0.0, covariance
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Before the stop has its say."""
+        if not self.on_support:
+            return self.errors.scores(LEVEL)
+        scores, covariance = self._support_moments
+        se, z = np.sqrt(covariance.diagonal().clip(0)), self.errors.critical_value(LEVEL)
+        return {"score": scores, "se": se, "low": scores - z * se, "high": scores + z * se}
+
+    def _places(self, scores: np.ndarray) -> np.ndarray:
+        """Each item's place by these scores, level ones by the policy's lot."""
+        order = np.empty(len(scores), np.int64)
+        decide(self.state.tally, scores.copy(), order)
+        return np.argsort(order)
+
+    @cached_property
+    def _promised(self) -> np.ndarray:
+        """What a confidence stop's promise is about: each item's place or, for the top few, if it is out."""
+        if self.stop is None:
+            return np.zeros(self.state.items)
+        places = self._places(self.state.decision())
+        return places >= self.stop.top if self.stop.top else places
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """The stop sets the prior aside, and may order two close items the other way. Their scores swap."""
+        own, scores = self._columns["score"], np.empty(self.state.items)
+        scores[np.lexsort((-own, self._promised))] = -np.sort(-own)
+        return scores
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        lots = self._places(self.scores) + len(self.scores) * self._promised
+        return Ranking.of(self.rows.items, self.scores, self.estimate.graph.group, lots)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        columns, pairs = self._columns, self.estimate.pairs
+        moved = {name: columns[name] - columns["score"] + self.scores for name in ("score", "low", "high")}
+        return self.ranking.table(columns | moved | {"comparisons": pairs.by_item(pairs.trials).round(9)})
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        return Reliability(self.errors, self.scores)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the stop itself has told apart the pairs that it is about."""
+        return self.separated or (self.stop is not None and self.stop.tolerance == 0)
+
+    @cached_property
+    def undecided(self) -> np.ndarray:
+        """By place in the table: the pairs whose difference has an interval that reaches zero."""
+        order, table, fit = self.ranking.order, self.table, self.estimate
+        if self.on_support:
+            own = (covariance := self._support_moments[1]).diagonal()
+            errors = np.sqrt((own[:, None] + own - 2 * covariance).clip(0))
+            apart = self.scores[:, None] - self.scores > self.errors.critical_value(LEVEL) * errors
+        else:
+            apart = chance_above(fit.model, fit.sites, self.errors.laplace.inverse) > (1 + LEVEL) / 2
+        apart &= self.reliability.order_found
+        if self.is_certain:
+            apart |= self.separated | (self._promised[:, None] < self._promised)
+        disjoint = table["low"].to_numpy()[:, None] > table["high"].to_numpy()
+        return np.triu(~_with_consequences(np.triu(apart[np.ix_(order, order)] | disjoint, 1)), 1)
+
+
+def _with_consequences(apart: np.ndarray) -> np.ndarray:
+    """An item that is told from another is told from all that are told to lie below that one."""
+    for place in reversed(range(len(apart))):
+        # The nearest few bring nearly all, and keep the work to the size of the matrix.
+        apart[place] |= apart[np.flatnonzero(apart[place])[:16]].any(axis=0)
+    return apart

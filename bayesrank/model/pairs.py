@@ -1,0 +1,186 @@
+"""What the likelihood needs of comparisons: the sums of the rows that are alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.numerics.jit import lean_kernel
+
+
+class Pairs(NamedTuple):
+    """Item ``first`` beat item ``second`` ``wins`` times and lost ``losses`` times.
+
+    The parameters of a model are the scores, and then an effect for each column of ``covariates``. A row's
+    *difference* is first's score less second's, plus its covariates times their effects. The order effect is
+    that of a covariate which is 1 where ``first`` stood left. Kernels are quickest on rows that are sorted
+    by ``first``. Positions are unsigned, which spares them a test at each look-up.
+    """
+
+    items: int
+    first: np.ndarray
+    second: np.ndarray
+    covariates: np.ndarray
+    wins: np.ndarray
+    losses: np.ndarray
+
+    @classmethod
+    def blank(cls, items: int, rows: int) -> "Pairs":
+        """Room for rows without covariates. Memory is taken only as they are written."""
+        first, second = np.zeros((2, rows), np.uint32)
+        return cls(items, first, second, np.zeros((rows, 0)), np.zeros(rows), np.zeros(rows))
+
+    @classmethod
+    def from_matrix(cls, wins: np.ndarray) -> "Pairs":
+        pairs = cls.blank(len(wins), len(wins) * (len(wins) - 1) // 2)
+        return pairs.take(slice(list_pairs(np.ascontiguousarray(wins, float), pairs)))
+
+    @property
+    def trials(self) -> np.ndarray:
+        return self.wins + self.losses
+
+    @property
+    def effects(self) -> int:
+        return self.covariates.shape[1]
+
+    def take(self, rows: slice | np.ndarray) -> "Pairs":
+        return Pairs(self.items, *[column[rows] for column in self[1:]])
+
+    def without_effects(self) -> "Pairs":
+        return self._replace(covariates=np.zeros((len(self.wins), 0)))
+
+    def differences(self, theta: np.ndarray) -> np.ndarray:
+        """Of each row, for parameters along the last axis."""
+        gaps = theta[..., self.first] - theta[..., self.second]
+        return gaps + theta[..., self.items :] @ self.covariates.T if self.effects else gaps
+
+    def by_item(self, values: np.ndarray, sign: float = 1.0) -> np.ndarray:
+        """For each item, the sum of its rows' values, times ``sign`` where it is the second."""
+        out = np.zeros(self.items)
+        add_by_item(self, values, sign, out)
+        return out
+
+    def by_parameter(self, slopes: np.ndarray) -> np.ndarray:
+        """The gradient of a function with these slopes in the rows' differences."""
+        return np.append(self.by_item(slopes, -1.0), slopes @ self.covariates)
+
+
+@lean_kernel
+def difference(pairs: Pairs, theta: np.ndarray, row: int) -> float:
+    gap = theta[pairs.first[row]] - theta[pairs.second[row]]
+    for effect in range(pairs.covariates.shape[1]):
+        gap += pairs.covariates[row, effect] * theta[pairs.items + effect]
+    return gap
+
+
+@lean_kernel
+def add_slope(pairs: Pairs, row: int, slope: float, gradient: np.ndarray) -> None:
+    """The transpose of ``difference``."""
+    gradient[pairs.first[row]] += slope
+    gradient[pairs.second[row]] -= slope
+    for effect in range(pairs.covariates.shape[1]):
+        gradient[pairs.items + effect] += slope * pairs.covariates[row, effect]
+
+
+@lean_kernel
+def add_by_item(pairs: Pairs, values: np.ndarray, sign: float, out: np.ndarray) -> None:
+    for row in range(len(pairs.first)):
+        out[pairs.first[row]] += values[row]
+        out[pairs.second[row]] += sign * values[row]
+
+
+@lean_kernel
+def list_pairs(wins: np.ndarray, pairs: Pairs) -> int:
+    """Write the pairs of a win matrix that met, and return their number."""
+    rows = 0
+    for i in range(len(wins)):
+        for j in range(i + 1, len(wins)):
+            if wins[i, j] + wins[j, i] > 0.0:
+                pairs.first[rows], pairs.second[rows] = i, j
+                pairs.wins[rows], pairs.losses[rows] = wins[i, j], wins[j, i]
+                rows += 1
+    return rows
+
+
+def sum_rows(
+    items: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    share: np.ndarray,
+    weight: np.ndarray,
+    ordered: np.ndarray | None = None,
+) -> Pairs:
+    """In time and memory linear in the rows and the items. ``ordered`` asks for an order effect."""
+
+    def summed(rows: slice | np.ndarray, sided: bool) -> Pairs:
+        columns = [column[rows] for column in (left, right, share, weight)]
+        dense = items * items <= max(len(columns[0]), 1024)
+        pairs = Pairs.blank(items, items * items if dense else len(columns[0]))
+        ends, slot = np.zeros((2, items + 1), np.int64)
+        _deal(*columns, sided, dense, ends, pairs)  # type: ignore[call-arg, arg-type]
+        return pairs.take(slice(_merge(pairs, ends, slot)))
+
+    if ordered is None:
+        return summed(slice(None), False)
+    sided, neutral = summed(slice(None) if ordered.all() else ordered, True), summed(~ordered, False)
+    pairs = Pairs(items, *map(np.concatenate, zip(sided[1:], neutral[1:], strict=True)))
+    return pairs._replace(covariates=1.0 * (np.arange(len(pairs.wins)) < len(sided.wins))[:, None])
+
+
+@lean_kernel
+def _deal(
+    left: np.ndarray,
+    right: np.ndarray,
+    share: np.ndarray,
+    weight: np.ndarray,
+    sided: bool,
+    dense: bool,
+    ends: np.ndarray,
+    pairs: Pairs,
+) -> None:
+    """Put each row in the bucket of its first item: the left one if ``sided``, and else the lower.
+
+    Where there are more rows than pairs, each pair has its own cell from the start.
+    """
+    if dense:
+        for item in range(pairs.items):
+            ends[item] = (item + 1) * pairs.items
+    else:
+        for row in range(len(left)):
+            ends[(left[row] if sided else min(left[row], right[row])) + 1] += 1
+        for item in range(pairs.items):
+            ends[item + 1] += ends[item]
+    for row in range(len(left)):
+        swapped = (left[row] > right[row]) & (not sided)  # a branch here would be a coin toss
+        first = left[row] + swapped * (right[row] - left[row])
+        second = left[row] + right[row] - first
+        if dense:
+            at = first * pairs.items + second
+        else:
+            at = ends[first]
+            ends[first] += 1
+        won = swapped + (1 - 2 * swapped) * share[row]
+        pairs.second[at] = second
+        pairs.wins[at] += weight[row] * won
+        pairs.losses[at] += weight[row] * (1 - won)
+
+
+@lean_kernel
+def _merge(pairs: Pairs, ends: np.ndarray, slot: np.ndarray) -> int:
+    """Add up the rows of each bucket that share their second item. Return how many rows remain."""
+    found = start = 0
+    for item in range(pairs.items):
+        bucket = found
+        for at in range(start, ends[item]):
+            second, wins, losses = pairs.second[at], pairs.wins[at], pairs.losses[at]
+            if wins + losses == 0:
+                continue
+            if slot[second] > bucket:
+                pairs.wins[slot[second] - 1] += wins
+                pairs.losses[slot[second] - 1] += losses
+            else:
+                pairs.first[found], pairs.second[found] = item, second
+                pairs.wins[found], pairs.losses[found] = wins, losses
+                found += 1
+                slot[second] = found
+        start = ends[item]
+    return found

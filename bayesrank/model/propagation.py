@@ -1,0 +1,154 @@
+"""Expectation propagation (Minka, 2001): the posterior's mean and covariance under a prior of one scale.
+
+Laplace's method expands each row's likelihood about the mode. An item that has only won is then pulled in too
+far and held too firmly, and a scale learned from such items comes out short. Here each row's quadratic, its
+*site*, is instead chosen so that the row's difference gets the mean and variance that the row's true
+likelihood would give it. Where a difference is known closely, the two are the same.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.errors import ConvergenceError
+from bayesrank.model.hessian import Hessian
+from bayesrank.model.likelihood import FLATTEST
+from bayesrank.model.links import chances, pair_loss
+from bayesrank.model.pairs import Pairs
+from bayesrank.numerics.jit import lean_kernel
+
+_MOST_POINTS = 5000
+_NARROW = 1e-3  # a variance over which the likelihood is as good as quadratic
+_SETTLED = 0.01  # in standard errors of a row's difference
+_MOST_SWEEPS = 200
+
+
+class Sites(NamedTuple):
+    """A quadratic for minus each row's log-likelihood: its slope at ``theta``, and the Hessian's weight."""
+
+    theta: np.ndarray
+    slopes: np.ndarray
+    hessian: Hessian
+
+    @classmethod
+    def at_mode(cls, model: int, theta: np.ndarray, hessian: Hessian) -> "Sites":
+        pairs = hessian.pairs
+        return cls(theta, -chances(model, pairs.differences(theta)).pull(pairs.wins, pairs.losses), hessian)
+
+
+def propagate(model: int, start: Sites, precision: np.ndarray) -> Sites:
+    """The sites under this prior, from those under a similar one. Their ``theta`` is the mean."""
+    graph, theta = start.hessian.graph, start.theta
+    pairs, slopes, weights = graph.pairs, start.slopes.copy(), start.hessian.weights.copy()
+    messages, change, damping = np.array([weights, weights]), math.inf, 1.0
+    for _ in range(_MOST_SWEEPS):
+        hessian = Hessian(graph, weights, precision, 1e-4)
+        step = hessian.solve(precision * theta + pairs.by_parameter(slopes))
+        theta, shifts = theta - step, pairs.differences(step)
+        slopes -= weights * shifts
+        if change < _SETTLED:
+            return Sites(theta, slopes, Hessian(graph, weights, precision))
+        gaps, variances = pairs.differences(theta), _row_variances(pairs, weights, precision[0], messages)
+        before, change = change, _match_moments(model, pairs, gaps, variances, damping, slopes, weights)
+        # All sites move at once, so those of one item can overshoot together.
+        damping = max(damping / 2, 0.05) if change > 0.9 * before else min(1.2 * damping, 1.0)
+    raise ConvergenceError("The posterior could not be approximated. Even out the weights, or state a prior.")
+
+
+def _row_variances(pairs: Pairs, weights: np.ndarray, precision: float, messages: np.ndarray) -> np.ndarray:
+    """Belief propagation, which is exact on a tree, and so good where comparisons are few and it matters.
+
+    ``messages`` holds the precision that each row lends to its first and to its second item.
+    """
+    ends = np.array(pairs[1:3], np.intp)
+    for _ in range(2):
+        total = precision + np.bincount(ends.ravel(), messages.ravel(), pairs.items)
+        cavities = 1 / np.maximum(total[ends] - messages, precision)
+        messages[:] = weights / (1 + weights * cavities[::-1])
+    return 1 / (weights + 1 / cavities.sum(axis=0))
+
+
+@lean_kernel
+def _tilted_moments(
+    model: int, wins: float, losses: float, gap: float, variance: float, slope: float, weight: float
+) -> tuple[float, float]:
+    """The shift of the mean, and the variance, once a row's true likelihood takes the place of its site.
+
+    The trapezoid rule is all but exact in steps that resolve both the normal curve and the link's rise.
+    """
+    stride, base = min(0.9 * math.sqrt(variance), 0.8), pair_loss(model, gap, wins, losses)[0]
+    mass, mean, square = 1.0, 0.0, 0.0
+    for direction in (-1.0, 1.0):
+        for point in range(1, _MOST_POINTS):
+            shift = direction * point * stride
+            cavity = shift * (slope - 0.5 * max(1 / variance - weight, 0.0) * shift)
+            part = math.exp(min(cavity + base - pair_loss(model, gap + shift, wins, losses)[0], 100.0))
+            mass, mean, square = mass + part, mean + part * shift, square + part * shift * shift
+            if part < 1e-6 * mass:
+                break
+    return mean / mass, max(square / mass - (mean / mass) ** 2, variance / 10)
+
+
+@lean_kernel
+def _match_moments(
+    model: int,
+    pairs: Pairs,
+    gaps: np.ndarray,
+    variances: np.ndarray,
+    damping: float,
+    slopes: np.ndarray,
+    weights: np.ndarray,
+) -> float:
+    """Renew every site. Return the largest change that one asked for, in standard errors."""
+    change = 0.0
+    for row in range(len(gaps)):
+        wins, losses, variance = pairs.wins[row], pairs.losses[row], max(variances[row], FLATTEST)
+        if variance > _NARROW:
+            shift, tilted = _tilted_moments(
+                model, wins, losses, gaps[row], variance, slopes[row], weights[row]
+            )
+            weight = max(weights[row] + 1 / tilted - 1 / variance, 0.0)
+            slope = slopes[row] - shift * (1 / variance + weight - weights[row])
+        else:
+            _, slope, weight = pair_loss(model, gaps[row], wins, losses)
+        moved = abs(slope - slopes[row]) * math.sqrt(variance) + abs(weight - weights[row]) * variance
+        change = max(change, moved)
+        slopes[row] += damping * (slope - slopes[row])
+        weights[row] = max(weights[row] + damping * (weight - weights[row]), FLATTEST)
+    return change
+
+
+def chance_above(model: int, sites: Sites, covariance: np.ndarray) -> np.ndarray:
+    """P(row's score > column's). A pair that met has its own true likelihood in place of its sites.
+
+    That matters after one-sided answers, which leave the size of a lead in doubt but not its sign.
+    """
+    from scipy.special import ndtr
+
+    pairs, weights = sites.hessian.pairs, sites.hessian.weights
+    scores, own = sites.theta[: pairs.items], covariance.diagonal()[: pairs.items]
+    errors = np.sqrt(np.maximum(own[:, None] + own - 2 * covariance[: pairs.items, : pairs.items], FLATTEST))
+    leads = (scores[:, None] - scores) / errors
+    above = ndtr(leads)
+    rows = np.flatnonzero(np.abs(leads[pairs.first, pairs.second]) < 4)
+    rows = rows[errors[pairs.first[rows], pairs.second[rows]] ** 2 > 100 * _NARROW]
+    some, weights, slopes = pairs.take(rows), weights[rows], sites.slopes[rows]
+    low, high = np.minimum(some.first, some.second), np.maximum(some.first, some.second)
+    cells, pair = np.unique(low.astype(np.int64) * pairs.items + high, return_inverse=True)
+    low, high = np.divmod(cells, pairs.items)
+    # Standard errors from a level pair, in steps that straddle it.
+    grid = np.arange(-47.5, 48) / 4
+    log_density = -0.5 * (grid - leads[low, high][:, None]) ** 2
+    towards, gaps = np.where(some.first < some.second, 1.0, -1.0), some.differences(sites.theta)
+    for at, lead in enumerate(grid):
+        shift = towards * ((lead - leads[low, high]) * errors[low, high])[pair]
+        exact = chances(model, gaps + shift)
+        excess = (
+            some.wins * exact.log_win + some.losses * exact.log_loss + shift * (slopes + weights * shift / 2)
+        )
+        log_density[:, at] += np.bincount(pair, excess, len(cells))
+    density = np.exp(log_density - log_density.max(axis=1, keepdims=True))
+    above[low, high] = density[:, grid > 0].sum(axis=1) / density.sum(axis=1)
+    above[high, low] = 1 - above[low, high]
+    return above
