@@ -93,7 +93,7 @@ def _log_density(
         theta[k], precisions[k] = frame.origin[0, k - items], frame.origin[1, k - items]
     for k in range(items, size):
         add_multiple(theta, point[k], frame.root[k - items], theta)
-    loss = expand(model, pairs, precisions, theta, pull, curvature)
+    loss = expand(model, pairs, precisions, theta, pull, curvature, True)
     mean = square = 0.0
     for i in range(items):
         mean += theta[i] / items

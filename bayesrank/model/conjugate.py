@@ -33,6 +33,14 @@ def hessian_diagonal(pairs: Pairs, weights: np.ndarray, diagonal: np.ndarray, ou
 
 
 @lean_kernel
+def _add_product(pairs: Pairs, weights: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    """Add X' W X x."""
+    held = 0.0
+    for row in range(len(pairs.first)):
+        held = add_slope(pairs, row, weights[row] * difference(pairs, x, row), out, held)
+
+
+@lean_kernel
 def conjugate_gradients(
     pairs: Pairs,
     weights: np.ndarray,
@@ -74,8 +82,7 @@ def conjugate_gradients(
         for at in range(len(x)):
             direction[at] = guess[at] + size / before * direction[at]
             image[at] = diagonal[at] * direction[at]
-        for row in range(len(pairs.wins)):
-            add_slope(pairs, row, weights[row] * difference(pairs, direction, row), image)
+        _add_product(pairs, weights, direction, image)
         curvature = dot(direction, image)
         if not curvature > 0.0:  # lost to rounding
             break

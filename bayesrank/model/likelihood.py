@@ -4,12 +4,12 @@ import numpy as np
 
 from bayesrank.model.links import fisher_information, pair_loss
 from bayesrank.model.pairs import Pairs, add_slope, difference
-from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.jit import inlined_kernel, lean_kernel
 
 FLATTEST = 1e-200  # keeps a pair that is far apart from dropping out of the graph
 
 
-@lean_kernel
+@inlined_kernel
 def row_loss(model: int, pairs: Pairs, theta: np.ndarray, row: int) -> tuple[float, float, float]:
     """Minus a row's log-likelihood, with its first and second derivatives in the row's difference."""
     return pair_loss(model, difference(pairs, theta, row), pairs.wins[row], pairs.losses[row])
@@ -32,19 +32,22 @@ def expand(
     theta: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
+    with_value: bool | None = None,
 ) -> float:
-    """Minus the log posterior, under independent normal priors of this precision (zero for none).
+    """Of minus the log posterior: write the gradient, and the second derivative in each row's difference.
 
-    Writes its gradient, and its second derivative in each row's difference.
+    The priors are normal, of this precision (zero for none). The value costs a logarithm a row, so it is
+    returned only ``with_value``.
     """
-    loss = 0.0
+    loss = held = 0.0
     for at in range(len(theta)):
         gradient[at] = precision[at] * theta[at]
         loss += 0.5 * gradient[at] * theta[at]
     for row in range(len(pairs.wins)):
         value, slope, second = row_loss(model, pairs, theta, row)
-        loss += value
-        add_slope(pairs, row, slope, gradient)
+        if with_value is not None:
+            loss += value
+        held = add_slope(pairs, row, slope, gradient, held)
         curvature[row] = max(second, FLATTEST)
     return loss
 

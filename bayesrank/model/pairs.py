@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.jit import inlined_kernel, lean_kernel
 
 
 class Pairs(NamedTuple):
@@ -64,28 +64,41 @@ class Pairs(NamedTuple):
         return np.append(self.by_item(slopes, -1.0), slopes @ self.covariates)
 
 
-@lean_kernel
+@inlined_kernel
 def difference(pairs: Pairs, theta: np.ndarray, row: int) -> float:
-    gap = theta[pairs.first[row]] - theta[pairs.second[row]]
-    for effect in range(pairs.covariates.shape[1]):
+    gap, effect = theta[pairs.first[row]] - theta[pairs.second[row]], 0
+    while effect < pairs.covariates.shape[1]:  # a for loop would be vectorised, at a cost to every row
         gap += pairs.covariates[row, effect] * theta[pairs.items + effect]
+        effect += 1
     return gap
 
 
-@lean_kernel
-def add_slope(pairs: Pairs, row: int, slope: float, gradient: np.ndarray) -> None:
-    """The transpose of ``difference``."""
-    gradient[pairs.first[row]] += slope
-    gradient[pairs.second[row]] -= slope
-    for effect in range(pairs.covariates.shape[1]):
+@inlined_kernel
+def _add_at_ends(pairs: Pairs, row: int, value: float, sign: float, out: np.ndarray, held: float) -> float:
+    """The sum of a run of rows with one first item is ``held`` in a register. Returns what is now held."""
+    out[pairs.second[row]] += sign * value
+    held += value
+    if row + 1 == len(pairs.first) or pairs.first[np.uint64(row + 1)] != pairs.first[row]:
+        out[pairs.first[row]] += held
+        held = 0.0
+    return held
+
+
+@inlined_kernel
+def add_slope(pairs: Pairs, row: int, slope: float, gradient: np.ndarray, held: float) -> float:
+    """The transpose of ``difference``. Call it for each row in turn, with what it last returned."""
+    effect = 0
+    while effect < pairs.covariates.shape[1]:
         gradient[pairs.items + effect] += slope * pairs.covariates[row, effect]
+        effect += 1
+    return _add_at_ends(pairs, row, slope, -1.0, gradient, held)
 
 
 @lean_kernel
 def add_by_item(pairs: Pairs, values: np.ndarray, sign: float, out: np.ndarray) -> None:
+    held = 0.0
     for row in range(len(pairs.first)):
-        out[pairs.first[row]] += values[row]
-        out[pairs.second[row]] += sign * values[row]
+        held = _add_at_ends(pairs, row, values[row], sign, out, held)
 
 
 @lean_kernel

@@ -18,7 +18,7 @@ from bayesrank.model.links import chances, pair_loss
 from bayesrank.model.pairs import Pairs
 from bayesrank.numerics.jit import lean_kernel
 
-_MOST_POINTS = 5000
+_MOST_POINTS = 500
 _NARROW = 1e-3  # a variance over which the likelihood is as good as quadratic
 _SETTLED = 0.01  # in standard errors of a row's difference
 _MOST_SWEEPS = 200
@@ -75,18 +75,22 @@ def _tilted_moments(
 ) -> tuple[float, float]:
     """The shift of the mean, and the variance, once a row's true likelihood takes the place of its site.
 
-    The trapezoid rule is all but exact in steps that resolve both the normal curve and the link's rise.
+    The trapezoid rule is all but exact in steps that resolve both the normal curve and the link's rise. Under
+    a very wide curve that rise is a step at zero, so the points are counted from there.
     """
-    stride, base = min(0.9 * math.sqrt(variance), 0.8), pair_loss(model, gap, wins, losses)[0]
-    mass, mean, square = 1.0, 0.0, 0.0
-    for direction in (-1.0, 1.0):
-        for point in range(1, _MOST_POINTS):
-            shift = direction * point * stride
+    error, base = math.sqrt(variance), pair_loss(model, gap, wins, losses)[0]
+    stride = min(0.9 * error, max(0.8, error / 8))
+    nearest, mass, mean, square = stride * np.rint(gap / stride) - gap, 0.0, 0.0, 0.0
+    for upwards in range(2):
+        for point in range(upwards, _MOST_POINTS):
+            shift = nearest + (2 * upwards - 1) * point * stride
             cavity = shift * (slope - 0.5 * max(1 / variance - weight, 0.0) * shift)
             part = math.exp(min(cavity + base - pair_loss(model, gap + shift, wins, losses)[0], 100.0))
             mass, mean, square = mass + part, mean + part * shift, square + part * shift * shift
-            if part < 1e-6 * mass:
+            if part <= 1e-6 * mass:
                 break
+    if not mass > 0.0:
+        return 0.0, variance
     return mean / mass, max(square / mass - (mean / mass) ** 2, variance / 10)
 
 
@@ -104,7 +108,9 @@ def _match_moments(
     change = 0.0
     for row in range(len(gaps)):
         wins, losses, variance = pairs.wins[row], pairs.losses[row], max(variances[row], FLATTEST)
-        if variance > _NARROW:
+        nearer = gaps[row] - math.copysign(5 * math.sqrt(variance), gaps[row])
+        is_idle = weights[row] * variance + pair_loss(model, nearer, wins, losses)[0] < 1e-6
+        if variance > _NARROW and not is_idle:  # an idle row is certain all over the curve
             shift, tilted = _tilted_moments(
                 model, wins, losses, gaps[row], variance, slopes[row], weights[row]
             )

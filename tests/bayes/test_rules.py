@@ -31,7 +31,6 @@ def test_bad_settings_are_refused_with_the_reason(options, message):
     [
         (br.bayes_policy(budget=10, top=5), 5, "top must be less"),
         (br.bayes_policy(budget=10), 2001, "at most 2,000 items"),
-        (br.bayes_policy(br.Normal(learned=True), budget=10), 5, "fixed scale"),
         (br.bayes_policy(br.Support(0.25, 0.1), budget=10), 4, "every ranking"),
         (br.bayes_policy(br.Support(), budget=10), 40, "every ranking"),
         (br.Policy(br.Uniform(), br.ConfidenceStop(0.9)), 5, "no positive tolerance"),

@@ -131,7 +131,7 @@ def test_the_choice_is_the_best_by_the_formula_with_questions_open():
     memory = state.engine("posterior").memory
     information = memory.plan.information + memory.plan.information.T
     coming = state.tally.waiting * information
-    covariance = np.linalg.inv(np.linalg.inv(memory.belief.covariance) + np.diag(coming.sum(1)) - coming)
+    covariance = np.linalg.inv(np.linalg.inv(memory.belief.covariance + 1) + np.diag(coming.sum(1)) - coming)
 
     def contrasts(matrix):
         return np.diag(matrix) + np.diag(matrix)[:, None] - 2 * matrix

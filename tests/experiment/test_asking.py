@@ -255,7 +255,7 @@ def test_status_reports_position_bias_with_advice_for_an_experiment():
     e = br.Experiment(range(4), uniform(200))
     e.tell_batch((q, "left" if q.id % 9 else "right") for q in e.ask_batch(200))
     (sentence,) = e.result().warnings
-    assert sentence.startswith("Position bias") and "fit the export" in sentence
+    assert sentence.startswith("Position bias") and "The scores allow for it" in sentence
 
 
 def test_status_names_an_odd_judge_who_can_be_left_out():

@@ -97,13 +97,13 @@ def test_exact_errors_need_no_matrix(votes, monkeypatch, clusters):
     frame = votes(np.zeros(130), 6000).assign(prompt=np.arange(6000) % max(clusters, 1))
     options = {"exact_se": True, "order_effect": True, "cluster": "prompt" if clusters else None}
     expected = br.fit(frame, **options).table
-    monkeypatch.setattr("bayesrank.fitting.uncertainty.MOST_ITEMS_IN_MATRIX", 100)
+    monkeypatch.setattr("bayesrank.model.laplace.MOST_ITEMS_IN_MATRIX", 100)
     pd.testing.assert_frame_equal(br.fit(frame, **options).table, expected)
 
 
 @pytest.mark.parametrize("shape", ["tree", "clustered"])
 def test_approximate_errors_are_unbiased_on_a_tree_and_under_clustering(votes, monkeypatch, shape):
-    monkeypatch.setattr("bayesrank.fitting.uncertainty._ITEMS_EXACT_IF_NEEDED", 0)
+    monkeypatch.setattr("bayesrank.model.laplace._ITEMS_EXACT_IF_NEEDED", 0)
     if shape == "tree":
         child = np.arange(1, 1500)
         frame = pd.DataFrame(

@@ -169,14 +169,6 @@ def test_trusted_draws_of_a_model_that_does_not_fit_say_so():
     assert "One scale does not fit" in repr(cycle)
 
 
-def test_a_learned_scale_is_refused_where_it_would_be_ignored():
-    learned = br.Normal(learned=True)
-    with pytest.raises(br.InputError, match="fixed scale"):
-        br.fit(WINS, prior=learned)
-    with pytest.raises(br.InputError, match="fixed scale"):
-        br.simulate(br.bayes_policy(learned, budget=5), learned, items=3, replications=1)
-
-
 def test_a_refit_of_another_size_compiles_nothing():
     br.posterior(WINS, draws=500)
     br.posterior(np.ones((6, 6)) - np.eye(6), br.Normal(1, learned=True), "thurstone", draws=500)

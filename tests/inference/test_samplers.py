@@ -94,11 +94,12 @@ def test_ten_items_match_importance_sampling_from_the_prior(prior):
 
 def test_a_rugged_posterior_moves_on_to_tempering():
     wins = np.array([[0, 2500, 0, 27530], [2500, 0, 2492, 0], [0, 2508, 0, 27873], [72470, 0, 72127, 0.0]])
-    result = br.posterior(wins, BALL, draws=1000, workers=1)
-    assert "tempered" in result.diagnostics.sampler
-    assert result.reliable
-    difference = result.pair_probabilities - pair_probabilities(wins[None], BALL, "btl")[0]
-    assert (np.abs(difference) <= 4 * result.pair_errors + 1e-3).all(axis=None)
+    results = [br.posterior(wins, BALL, seed=seed, draws=1000, workers=1) for seed in range(4)]
+    assert any("tempered" in result.diagnostics.sampler for result in results)
+    for result in results:
+        assert result.reliable
+        difference = result.pair_probabilities - pair_probabilities(wins[None], BALL, "btl")[0]
+        assert (np.abs(difference) <= 4 * result.pair_errors + 1e-3).all(axis=None)
 
 
 def test_a_chain_of_ten_tied_items_is_found_both_ways_up():

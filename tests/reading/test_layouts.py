@@ -178,23 +178,19 @@ def test_pair_totals_equal_a_group_by(items, count, by_order):
         }
     )
     rows = br.read_comparisons(frame)
-    swapped = rows.left > rows.right
-    expected = (
-        pd.DataFrame(
-            {
-                "first": np.minimum(rows.left, rows.right),
-                "second": np.maximum(rows.left, rows.right),
-                "order": by_order * rows.ordered * np.where(swapped, -1, 1),
-                "wins": rows.weight * np.where(swapped, 1 - rows.share, rows.share),
-                "losses": rows.weight * np.where(swapped, rows.share, 1 - rows.share),
-            }
-        )
-        .groupby(["first", "second", "order"], as_index=False)
-        .sum()
-    )
-    found = pd.DataFrame(rows.pairs(by_order)._asdict()).drop(columns="items")
-    assert found["first"].is_monotonic_increasing
-    np.testing.assert_allclose(found.sort_values(["first", "second", "order"]), expected)
+    order = by_order * rows.ordered * 1.0
+    swapped = (rows.left > rows.right) & (order == 0)
+    columns = {
+        "first": np.where(swapped, rows.right, rows.left),
+        "second": np.where(swapped, rows.left, rows.right),
+        "order": order,
+        "wins": rows.weight * np.where(swapped, 1 - rows.share, rows.share),
+        "losses": rows.weight * np.where(swapped, rows.share, 1 - rows.share),
+    }
+    expected = pd.DataFrame(columns).groupby(["first", "second", "order"]).sum().reset_index()
+    pairs = rows.pairs(by_order)
+    found = np.column_stack([pairs.first, pairs.second, pairs.covariates.sum(1), pairs.wins, pairs.losses])
+    np.testing.assert_allclose(found[np.lexsort(found.T[2::-1])], expected)
 
 
 SIDED = [

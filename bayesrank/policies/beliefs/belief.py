@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.model.conjugate import conjugate_gradients
 from bayesrank.model.laplace import score_covariance
 from bayesrank.model.likelihood import expand, row_loss
 from bayesrank.model.links import pair_loss
@@ -82,12 +81,19 @@ def _move_centre(belief: Belief, pairs: Pairs, settled: float) -> None:
 @lean_kernel
 def _expand_about_centre(belief: Belief, pairs: Pairs) -> None:
     """Set the mean and the covariance."""
-    precision, curvature, work = belief.precision, belief.curvature, belief.work
-    gradient, step, most = work[-1], work[-2], 4 * len(precision) + 20
-    expand(belief.model, pairs, precision, belief.centre, gradient, curvature)
-    conjugate_gradients(pairs, curvature, precision, gradient, step, work, 1e-7, most, None, None)
-    add_multiple(belief.centre, -1.0, step, belief.mean)
-    score_covariance(pairs, curvature, precision, belief.factor, belief.covariance)
+    precision, mean, gradient = belief.precision, belief.mean, belief.work[-1]
+    expand(belief.model, pairs, precision, belief.centre, gradient, belief.curvature)
+    score_covariance(pairs, belief.curvature, precision, belief.factor, belief.covariance)
+    # The common level is the prior's affair alone, and the covariance leaves it out.
+    weight = pull = 0.0
+    for i in range(len(mean)):
+        weight, pull = weight + precision[i], pull + gradient[i]
+    add_multiple(gradient, -pull / weight, precision, gradient)
+    for i in range(len(mean)):
+        mean[i] = belief.centre[i] - dot(belief.covariance[i], gradient)
+    level = dot(precision, mean) / weight
+    for i in range(len(mean)):
+        mean[i] -= level
 
 
 @lean_kernel

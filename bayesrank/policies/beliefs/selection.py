@@ -155,7 +155,7 @@ def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
 
     Answers on pairs that seem level are coin flips on any scale, so they alone could not show whether there
     is an order at all. A larger scale would move the mean along S mean, and a pair tells of that as far as
-    it spans the move.
+    it spans the move. Its repeats count for little, as they may tell of a quirk of its own.
     """
     move, first, second, best = plan.work[0], -1, -1, 0.0
     for i in range(len(move)):
@@ -163,7 +163,8 @@ def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
         for j in range(i):
             information = plan.information[i, j]
             gain = information / (1.0 + information * contrast(plan.covariance, i, j))
-            worth = gain * (move[i] - move[j]) ** 2 * plan.lots[i] * plan.lots[j]
+            asked = 1.0 + tally.wins[i, j] + tally.wins[j, i] + tally.waiting[i, j]
+            worth = gain / asked * (move[i] - move[j]) ** 2 * plan.lots[i] * plan.lots[j]
             if tally.allowed[i, j] and worth > best:
                 first, second, best = j, i, worth
     return first, second
