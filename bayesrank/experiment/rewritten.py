@@ -14,6 +14,8 @@ _MONTH = (
     r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 )
 _DATE = re.compile(rf"(?=.*\d)(?!\d+$)(\d|[-/.:, ]|[ap]m|{_MONTH}|(?<=\d)t)+")
+# Saved with other figures or signs: 5-, 3 PM, 1:02.5 and 100:30.
+_PAST_KNOWING = re.compile(r"[\d.,]+-|\d+ ?[ap]m|\d+:[\d:]+[.,]\d+|(2[4-9]|[3-9]\d|\d{3,}):[\d:]+", re.I)
 
 
 def numbers_in(text: str) -> set[float]:
@@ -49,7 +51,8 @@ def sheet_names(names: Iterable[str]) -> dict[str, str]:
     values = {name: _value(name) for name in names}
     sharing = Counter(values.values())
     return {
-        name: f"'{name}" if sharing[value] > 1 else spreadsheet_safe(name) for name, value in values.items()
+        name: f"'{name}" if sharing[value] > 1 or _PAST_KNOWING.fullmatch(name) else spreadsheet_safe(name)
+        for name, value in values.items()
     }
 
 
@@ -67,10 +70,11 @@ def is_rewritten(cell: str, name: str) -> bool:
         return any(math.isclose(one, two, rel_tol=closeness) for one in numbers for two in numbers_in(name))
     saved, parts = _date(cell), _date(name)
     # A month's name may stand for a figure or the reverse, PM changes one, and zeros come and go.
+    words = sum(isinstance(part, str) for part in {*saved} ^ {*parts})
     lost = Counter(filter(None, parts)) - Counter(saved)
-    return bool(saved and parts) and lost.total() <= sum(
-        isinstance(part, str) for part in {*saved} ^ {*parts}
-    )
+    gained = Counter(part for part in saved if part and isinstance(part, int)) - Counter(parts)
+    unstated = max(3 - len(parts), 0)  # a year or a day is filled in
+    return bool(saved and parts) and lost.total() <= words and gained.total() <= words + unstated
 
 
 def sides_meant(cell: str, left: str, right: str) -> list[float]:

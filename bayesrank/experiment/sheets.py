@@ -111,11 +111,12 @@ def _is_same(cell: str, item: object, names: Container[str]) -> bool:
     return not cell or is_spelt(cell, name) or (is_rewritten(cell, name) and not is_another)
 
 
-def _winner(question: Question, cell: str, is_exact: bool) -> str | float:
+def _winner(question: Question, cell: str, names: Container[str], is_exact: bool) -> str | float:
     """A rewritten name counts as the name, unless it could be the other's too, or a probability."""
     sides = {1.0: name_of(question.left), 0.0: name_of(question.right)}
     is_name = cell in sides.values()
     meant = [] if is_name and is_exact else sides_meant(cell, *sides.values())
+    meant = [share for share in meant if is_name or _is_same(cell, sides[share], names)]
     if len(meant) > 1:
         raise InputError(f"{cell!r} could be {sides[1.0]!r} or {sides[0.0]!r}. Write left or right.")
     if not meant or is_name or loosely(cell) == loosely(sides[meant[0]]):
@@ -134,13 +135,14 @@ def _is_ticked(cell: str) -> bool:
     return cell.casefold() not in _UNTICKED and numbers_in(cell) != {0}
 
 
-def _answer(question: Question, is_exact: bool, winner: str, probability: str, tie: str, skip: str) -> Any:
+def _answer(question: Question, cells: Sequence[str], names: Container[str], is_exact: bool) -> Any:
     """None if the row is blank."""
+    winner, probability, tie, skip = cells
     ticked = [word for word, cell in (("tie", tie), ("skip", skip)) if _is_ticked(cell)]
     if bool(winner) + bool(probability) + len(ticked) > 1:
         raise InputError("there is more than one of winner, probability, tie and skip. Keep one.")
     if winner:
-        return _winner(question, winner, is_exact)
+        return _winner(question, winner, names, is_exact)
     if not probability:
         return read_answer(question, *ticked) if ticked else None
     try:
@@ -171,7 +173,7 @@ def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, 
                         f"{question.right!r:.60} on the right, not {left!r:.60} and {right!r:.60}. "
                         "Check that the sheet is of this experiment."
                     )
-                if (answer := _answer(question, is_exact, *cells)) is not None:
+                if (answer := _answer(question, cells, names, is_exact)) is not None:
                     new = desk.tell(question, answer, judge_name(name) or judge)
                     counts["new" if new else "repeated"] += 1
                 else:

@@ -129,3 +129,26 @@ def test_an_error_or_a_formula_with_no_value_is_no_answer_and_no_blank(column, c
 def test_these_do_not_tick_a_tie(cell):
     asked("a", "b")
     assert "1 blank" in told([["id", "winner", "tie"], [1, "", cell]], "csv").stdout
+
+
+@pytest.mark.parametrize(("name", "cell"), [("1.2.0", "1.2.4"), ("1.0.0", "3.4.1")])
+def test_a_version_that_shares_some_figures_with_an_item_is_not_that_item(name, cell):
+    e, _ = asked(name, "other")
+    assert "is no answer" in told([["id", "winner"], [1, cell]], "csv").stderr
+    assert winners(e) == []
+
+
+def test_a_winner_that_names_a_third_item_is_not_taken_for_a_rewritten_date():
+    e, _ = asked("2024-01-03", "other")
+    e.add("2024-03-01")
+    assert "is no answer" in told([["id", "winner"], [1, "2024-03-01"]], "csv").stderr
+    assert winners(e) == []
+
+
+@pytest.mark.parametrize("name", ["5-", "3 PM", "1:02.5", "100:30"])
+def test_a_name_that_would_come_back_past_knowing_is_written_as_text(name):
+    e, sheet = asked(name, "other")
+    header, row = csv.reader(sheet.decode().splitlines())
+    assert f"'{name}" in row
+    told([header, [*row[:3], f"'{name}"]], "csv")
+    assert winners(e) == [name]
