@@ -72,7 +72,7 @@ def is_rewritten(cell: str, name: str) -> bool:
     # A month's name may stand for a figure or the reverse, PM changes one, and zeros come and go.
     words = sum(isinstance(part, str) for part in {*saved} ^ {*parts})
     lost = Counter(filter(None, parts)) - Counter(saved)
-    gained = Counter(part for part in saved if part and isinstance(part, int)) - Counter(parts)
+    gained = Counter(part for part in filter(None, saved) if str(part).isdecimal()) - Counter(parts)
     unstated = max(3 - len(parts), 0)  # a year or a day is filled in
     return bool(saved and parts) and lost.total() <= words and gained.total() <= words + unstated
 
