@@ -150,6 +150,8 @@ def _differences(old: Any, new: Any, where: str = "") -> list[str]:
         return [line for key in keys for line in _differences(old.get(key), new.get(key), f"{where} {key}")]
     if old == new:
         return []
+    if where == " helpers" and old is None:
+        return [" the helpers that its rules reach were not recorded, and may have changed"]
     is_digest = where.endswith("digest") or where.startswith((" helpers", " imports"))
     old, new = ("the default" if value is None else value for value in (old, new))
     return [f"{where} differs" if is_digest else f"{where} was {old} and is now {new}"]
@@ -171,12 +173,24 @@ def _entries(cells: Sequence[Cell]) -> Entries:
     return {digest(entry): {"setting": setting, **entry} for entry, setting in described}
 
 
-def _with_stored_prior(cell: Cell, stored: Entries) -> Cell:
-    """A policy that states no prior goes on under that of release 0.1.0 if its runs were begun under that."""
-    if cell.policy.prior is not DEFAULT_PRIOR:
-        return cell
-    fixed = replace(cell, policy=replace(cell.policy, prior=Normal()))
-    return fixed if _under_stored_ids(_entries([fixed]), stored).keys() <= stored.keys() else cell
+def _with_stored_prior(cells: list[Cell], manifest: dict[str, Any]) -> list[Cell]:
+    """Policies that state no prior go on under that of release 0.1.0 if the study was begun under that.
+
+    So do cells that are added later, which are compared with the rest.
+    """
+    stored = [
+        (entry["labels"]["policy"], entry["policy"].get("prior")) for entry in manifest["cells"].values()
+    ]
+    unstated = {cell.labels["policy"] for cell in cells if cell.policy.prior is DEFAULT_PRIOR}
+    is_released = any(known["bayesrank"] == "0.1.0" for known in manifest["versions"])
+    if not (is_released and any((name, {"kind": "Normal"}) in stored for name in unstated)):
+        return cells
+    return [
+        replace(cell, policy=replace(cell.policy, prior=Normal()))
+        if cell.policy.prior is DEFAULT_PRIOR
+        else cell
+        for cell in cells
+    ]
 
 
 def _refuse_changed(folder: Path, stored: Entries, entries: Entries) -> None:
@@ -214,7 +228,7 @@ class Store:
         self.parts = _parts(folder)
         if (folder / "study.json").exists() or (folder / "runs.parquet").exists() or self.parts:
             manifest = _read_manifest(folder)
-            self.cells = [_with_stored_prior(cell, manifest["cells"]) for cell in self.cells]
+            self.cells = _with_stored_prior(self.cells, manifest)
             self.entries = _under_stored_ids(_entries(self.cells), manifest["cells"])
             if not discard_changed:
                 _refuse_changed(folder, manifest["cells"], self.entries)

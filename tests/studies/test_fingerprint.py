@@ -176,3 +176,14 @@ def test_a_released_study_of_an_own_rule_keeps_its_id_and_then_answers_for_more(
     with pytest.raises(br.InputError, match=r"alone\.LIMIT differs"):
         run(RELEASED_RULE)
     assert run(RELEASED_RULE, discard_changed=True) == {7}
+
+
+def test_helpers_that_a_released_study_did_not_record_are_not_said_to_differ(run, tmp_path):
+    run(ROUTES["dotted"])
+    path = tmp_path / "out" / "study.json"
+    manifest = json.loads(path.read_text())
+    (cell,) = manifest["cells"].values()
+    del cell["helpers"]
+    path.write_text(json.dumps(manifest | {"cells": {"0" * 16: cell}}, indent=1))
+    with pytest.raises(br.InputError, match="helpers that its rules reach were not recorded"):
+        run(ROUTES["dotted"])

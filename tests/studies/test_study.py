@@ -229,3 +229,31 @@ def test_a_trajectory_is_the_run_of_the_table():
     np.testing.assert_allclose(path.shares.sum(axis=1), 1)
     assert list(np.argsort(-path.estimates.iloc[-1])) == list(runs.ranking[3])
     assert len(path.plot()) == 3
+
+
+def begun_under_the_fixed_prior(folder, release):
+    br.Study({"bayes": fixed_prior}, items=3, budget=4, replications=2).run(folder)
+    manifest = json.loads((folder / "study.json").read_text())
+    manifest["versions"][0]["bayesrank"] = release
+    (folder / "study.json").write_text(json.dumps(manifest, indent=1))
+    return manifest["cells"]
+
+
+def fixed_prior(budget):
+    return br.bayes_policy(br.Normal(), budget=budget)
+
+
+@pytest.mark.filterwarnings("ignore:.*begun with other versions")
+def test_cells_added_to_a_released_study_share_its_prior(tmp_path):
+    stored = begun_under_the_fixed_prior(tmp_path, "0.1.0")
+    policies = {"bayes": br.bayes_policy, "new": br.bayes_policy}
+    br.Study(policies, items=3, budget=[4, 6], replications=2).run(tmp_path)
+    cells = json.loads((tmp_path / "study.json").read_text())["cells"]
+    assert stored.keys() < cells.keys()
+    assert [cell["policy"]["prior"] for cell in cells.values()] == [{"kind": "Normal"}] * 4
+
+
+def test_dropping_a_stated_prior_is_a_change(tmp_path):
+    begun_under_the_fixed_prior(tmp_path, "0.2.0")
+    with pytest.raises(br.InputError, match="prior scale was"):
+        br.Study({"bayes": br.bayes_policy}, items=3, budget=4, replications=2).run(tmp_path)
