@@ -36,11 +36,25 @@ def _holds_something(path: Path) -> bool:
 
 
 @contextmanager
-def drafts_in(folder: Path) -> Iterator[Path]:
+def _drafts_in(folder: Path) -> Iterator[Path]:
     """A place from which a file moves into the folder whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".bayesrank-drafts-", dir=folder) as drafts:
         yield Path(drafts)
+
+
+def _move(draft: Path, path: Path) -> None:
+    with suppress(OSError):  # what the user made private stays so
+        shutil.copymode(path, draft)
+    os.replace(draft, path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to. If all goes well, that file takes the place of ``path``, whatever is there."""
+    with _drafts_in(path.parent) as drafts:
+        yield drafts / path.name
+        _move(drafts / path.name, path)
 
 
 class Outputs:
@@ -61,14 +75,9 @@ class Outputs:
 
     def _note(self, files: Mapping[str, object]) -> None:
         # Read again at the last moment, for another process may be writing other files of the set.
-        with drafts_in(self.folder) as drafts:
-            stored = {
-                "format": FORMAT,
-                "format_version": FORMAT_VERSION,
-                "files": {**self.recorded(), **files},
-            }
-            (drafts / "record").write_text(json.dumps(stored, indent=1, sort_keys=True) + "\n")
-            os.replace(drafts / "record", self.record)
+        stored = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": {**self.recorded(), **files}}
+        with replacing(self.record) as draft:
+            draft.write_text(json.dumps(stored, indent=1, sort_keys=True) + "\n")
 
     def foreign(self, names: Iterable[str]) -> list[str]:
         known = self.recorded()
@@ -85,20 +94,16 @@ class Outputs:
                 "writing or which changed since. Move or delete what is named, or write elsewhere."
             )
 
-    def adopt(self, names: Iterable[str]) -> None:
-        """Record files that are known by their contents to be ours."""
-        if files := {name: [digest] for name in names if (digest := _digest(self.folder / name))}:
-            self._note(files)
-
     def adopt_copies(self, drafts: Path) -> None:
         """Record the files that are just what we would write."""
-        names = self.foreign(sorted(os.listdir(drafts)))
-        self.adopt(name for name in names if _digest(self.folder / name) == _digest(drafts / name))
+        unknown = {name: _digest(self.folder / name) for name in self.foreign(os.listdir(drafts))}
+        if copies := {name: [digest] for name, digest in unknown.items() if digest == _digest(drafts / name)}:
+            self._note(copies)
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A folder to write in. If all goes well, its files take their places."""
-        with drafts_in(self.folder) as drafts:
+        with _drafts_in(self.folder) as drafts:
             yield drafts
             new = {file.name: _digest(file) for file in sorted(drafts.iterdir()) if file.suffix != _RECORD}
             self.adopt_copies(drafts)
@@ -106,9 +111,7 @@ class Outputs:
             known = self.recorded()
             self._note({name: [*known.get(name, []), digest] for name, digest in new.items()})
             for name in new:
-                with suppress(OSError):  # what the user made private stays so
-                    shutil.copymode(self.folder / name, drafts / name)
-                os.replace(drafts / name, self.folder / name)
+                _move(drafts / name, self.folder / name)
             self._note({name: [digest] for name, digest in new.items()})
 
 

@@ -168,3 +168,11 @@ def test_a_fresh_clone_may_regenerate_the_papers_folder(out, line_end):
     declared = {"report.md", *(name for artefact in ARTEFACTS.values() for name in artefact.files)}
     assert set(outputs.recorded()) == declared
     assert outputs.foreign(declared) == []
+
+
+def test_a_study_resumes_from_later_files_that_were_copied_in(out):
+    run(REPORT)
+    run("simulate study.toml --out cluster --report --replications 9")
+    shutil.copytree("cluster", out, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    assert run(f"{REPORT} --replications 7").exit_code == 0
+    assert len(br.load_runs(out).table) == 9

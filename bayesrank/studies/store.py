@@ -11,7 +11,6 @@ a kill at any moment leaves a folder that resumes, and rows of different setting
 import json
 import platform
 import re
-import shutil
 import time
 import uuid
 import warnings
@@ -29,7 +28,7 @@ import pyarrow.parquet as pq
 
 from bayesrank import __version__
 from bayesrank.errors import BayesrankWarning, InputError
-from bayesrank.outputs import Outputs, drafts_in
+from bayesrank.outputs import Outputs, replacing
 from bayesrank.policies.tally import REASONS
 from bayesrank.priors import DEFAULT_PRIOR, Normal
 from bayesrank.studies.cells import Cell, Played
@@ -123,22 +122,28 @@ def load_runs(folder: str | Path) -> Runs:
     return Runs(_labelled(_merged(_read_rows(folder, _parts(folder), entries)), entries))
 
 
-def _recognise(folder: Path) -> None:
-    """Know a study's files by their contents where there is no record of them, as after release 0.1."""
-    outputs, table = Outputs(folder, "study"), folder / "runs.parquet"
-    if outputs.recorded() or not (folder / "study.json").exists():
-        return
-    ours = ["study.json"] if set(_read_manifest(folder)) == _MANIFEST_KEYS else []
-    if table.exists() and _PART_COLUMNS < _columns(table) <= {*_PART_COLUMNS, "setting", *SETTINGS}:
-        ours.append(table.name)
-    if report_outputs(folder).foreign(report_files()) and len((runs := load_runs(folder)).table):
+def _check_files(folder: Path) -> None:
+    """A study's files are known by their contents, so those of a later run elsewhere may be copied in."""
+    names = {"study.json", "runs.parquet", *([] if (folder / "parts").is_dir() else ["parts"])}
+    if (path := folder / "study.json").exists():
+        manifest, table = _read_manifest(folder), folder / "runs.parquet"
+        if set(manifest) == _MANIFEST_KEYS and path.read_text("utf-8") == json.dumps(manifest, indent=1):
+            names.remove(path.name)
+        if table.exists() and _PART_COLUMNS < _columns(table) <= {*_PART_COLUMNS, "setting", *SETTINGS}:
+            names.remove(table.name)
+    Outputs(folder, "study").check(sorted(names))
+
+
+def _recognise_report(folder: Path) -> None:
+    """While the runs that it was made from are still all that is stored."""
+    is_unknown = (folder / "study.json").exists() and report_outputs(folder).foreign(report_files())
+    if is_unknown and len((runs := load_runs(folder)).table):
         adopt_report(runs, folder)
-    outputs.adopt(ours)
 
 
 def check_report(folder: Path, priced: bool) -> None:
     """Stop unless a report may be written beside the study's runs."""
-    _recognise(folder)
+    _recognise_report(folder)
     report_outputs(folder).check(report_files(priced))
 
 
@@ -222,9 +227,8 @@ class Store:
             {"bayesrank": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("numpy", "numba")}
         ]
-        _recognise(folder)
-        in_the_way = [] if (folder / "parts").is_dir() else ["parts"]
-        Outputs(folder, "study").check(["study.json", "runs.parquet", *in_the_way])
+        _check_files(folder)
+        _recognise_report(folder)
         self.parts = _parts(folder)
         if (folder / "study.json").exists() or (folder / "runs.parquet").exists() or self.parts:
             manifest = _read_manifest(folder)
@@ -245,8 +249,8 @@ class Store:
             "versions": versions,
             "cells": self.entries,
         }
-        with Outputs(folder, "study").writing() as drafts:
-            (drafts / "study.json").write_text(json.dumps(manifest, indent=1))
+        with replacing(folder / "study.json") as draft:
+            draft.write_text(json.dumps(manifest, indent=1))
 
     def missing(self, replications: int) -> list[Span]:
         done = {cell: runs.to_numpy() for cell, runs in self._rows().groupby("cell")["run"]}
@@ -274,12 +278,10 @@ class Store:
         self.frames.append(part)
         self.unwritten, self.written_at = [], time.monotonic()
         if self.folder:
-            (self.folder / "parts").mkdir(exist_ok=True)
             ids = pd.Categorical.from_codes(part["cell"], list(self.entries)).remove_unused_categories()
             path = self.folder / "parts" / f"{uuid.uuid4().hex}.parquet"
-            with drafts_in(self.folder) as drafts:
-                part.assign(cell_id=ids).to_parquet(drafts / path.name)
-                shutil.move(drafts / path.name, path)
+            with replacing(path) as draft:
+                part.assign(cell_id=ids).to_parquet(draft)
             self.parts.append(path)
 
     def _rows(self) -> pd.DataFrame:
@@ -291,8 +293,8 @@ class Store:
         """The first so many runs of each cell. The folder's table is rewritten with all that there are."""
         table = _labelled(self._rows(), self.entries)
         if self.folder:
-            with Outputs(self.folder, "study").writing() as drafts:
-                table.to_parquet(drafts / "runs.parquet")
+            with replacing(self.folder / "runs.parquet") as draft:
+                table.to_parquet(draft)
             while self.parts:
                 self.parts.pop().unlink(missing_ok=True)
         return table[table["run"] < replications].reset_index(drop=True)
