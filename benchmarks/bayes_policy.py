@@ -4,9 +4,9 @@ import time
 import tracemalloc
 
 import numpy as np
+from bayesrank.policies.standing import standing
 
 import bayesrank as br
-from bayesrank.policies.standing import standing
 from benchmarks.timing import best_time, duration, print_table
 
 SIZES = {10: (1000, 20), 100: (5000, 1), 1000: (1000, 1)}  # items: comparisons and runs

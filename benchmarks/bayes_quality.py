@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from bayesrank.policies.standing import standing
 
 import bayesrank as br
 from bayesrank.figures.style import new_figure
-from bayesrank.policies.standing import standing
 from bayesrank.tables import with_error
 from benchmarks import bayes_reference as reference
 from benchmarks.bayes_reference import faults, spread_scores

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesrank.cli import options
-from bayesrank.cli.experiment_setup import EXISTING, change, encoding, open_desk, sheet, start
+from bayesrank.cli.experiment_setup import EXISTING, change, encoding, opened, sheet, start
 from bayesrank.cli.printing import remark, show
 from bayesrank.results import counted, render
 
 if TYPE_CHECKING:
-    from bayesrank.experiment.desk import Desk
+    from bayesrank.experiment.api import Experiment
+    from bayesrank.experiment.status import Status
 
 _file = click.argument("file", type=EXISTING)
 _judge = click.option("--judge", "name", metavar="NAME", help="Who answers.")
@@ -34,14 +35,14 @@ def command() -> None:
 @options.output_format
 def ask(file: Path, count: int, again: bool, output_format: str) -> None:
     """Print the next questions. As CSV they are a sheet to fill in for tell."""
-    desk = open_desk(file)
-    questions = desk.read(desk.open_questions) if again else desk.ask(count)
-    reason = desk.read(desk.reason)
+    experiment = opened(file)
+    questions = experiment.open_questions if again else experiment.ask_batch(count)
+    reason = experiment.reason
     rows = [question._asdict() for question in questions]
     if output_format == "csv":
         from bayesrank.experiment.rewritten import sheet_names
 
-        sheet, names = io.StringIO(), sheet_names(map(str, desk.ledger.items))
+        sheet, names = io.StringIO(), sheet_names(map(str, experiment.all_items))
         cells = ([number, *(names[str(item)] for item in pair), ""] for number, *pair in questions)
         csv.writer(sheet, lineterminator="\n").writerows([["id", "left", "right", "winner"], *cells])
         show(sheet.getvalue(), end="", for_excel=True)
@@ -71,13 +72,13 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
     A sheet is CSV, JSON or xlsx, with the columns id and winner, and optionally judge.
     """
     from bayesrank.experiment.answers import read_answer
-    from bayesrank.experiment.names import judge_name
 
-    desk, judge = open_desk(file), judge_name(name)
+    experiment = opened(file)
     if answer is None:
-        counts = _tell_sheet(desk, source, judge, encoding=settings["encoding"], sheet=settings["sheet"])
+        counts = _tell_sheet(experiment, source, name, encoding=settings["encoding"], sheet=settings["sheet"])
     else:
-        new = desk.write(lambda: desk.tell(source, read_answer(desk.question(source), answer), judge))
+        question = experiment.question(source)
+        new = experiment.tell(question, read_answer(question, answer), judge=name)
         counts = {"new": int(new), "repeated": int(not new), "blank": 0}
     if settings["output_format"] == "table":
         others = "".join(f"; {counts[kind]:,} {kind}" for kind in ("repeated", "blank") if counts[kind])
@@ -88,19 +89,17 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
         show(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
 
 
-def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[str, int]:
-    from bayesrank.experiment.sheets import tell_sheet
-
+def _tell_sheet(experiment: "Experiment", source: str, judge: str | None, **reading: Any) -> dict[str, int]:
     if source != "-":
         if source.isdecimal() and not Path(source).exists():
             raise click.UsageError(f"Give the answer to question {source} too, such as left.")
-        return tell_sheet(desk, Path(source), judge, **reading)
+        return experiment.tell_sheet(source, judge, **reading)
     content = sys.stdin.buffer.read()
     with tempfile.TemporaryDirectory() as folder:
         is_json = re.match(rb"[\s\0\x80-\xff]*[\[{]", content)  # past any byte order mark
         copy = Path(folder, "stdin.json" if is_json else "stdin.csv")
         copy.write_bytes(content)
-        return tell_sheet(desk, copy, judge, **reading)
+        return experiment.tell_sheet(copy, judge, **reading)
 
 
 @command.command()
@@ -114,12 +113,12 @@ def _tell_sheet(desk: "Desk", source: str, judge: str, **reading: Any) -> dict[s
 )
 def judge(file: Path, name: str | None, folder: Path | None) -> None:
     """Answer at the terminal, one key a question."""
-    from bayesrank.cli.experiment_terminal import Sitting
+    from bayesrank.cli.experiment_terminal import TerminalJudge
     from bayesrank.experiment.names import judge_name
 
     if not sys.stdin.isatty():
         raise click.UsageError("judge needs a terminal. From a script, use ask and tell, or run.")
-    Sitting(open_desk(file), judge_name(name), folder).hold()
+    TerminalJudge(opened(file), judge_name(name), folder).run()
 
 
 @command.command()
@@ -137,14 +136,11 @@ def run(file: Path, program: tuple[str, ...], name: str | None, output_format: s
     PROGRAM gets the left and the right item as its last two arguments, never through a shell. The last line
     that it prints is its answer, as for tell.
     """
-    from bayesrank.experiment.names import judge_name
     from bayesrank.experiment.program import Program
-    from bayesrank.experiment.running import Run
 
-    desk, caller = open_desk(file), Program(program, limits.pop("timeout"), limits.pop("allow_dashes"))
-    caller.require_safe(desk.ledger.items[code] for code in desk.ledger.active)
-    Run(desk, caller, judge_name(name), **limits).to_the_end(progress=True)
-    _print_status(desk, output_format)
+    experiment, caller = opened(file), Program(program, limits.pop("timeout"), limits.pop("allow_dashes"))
+    caller.require_safe(experiment.items)
+    _print_status(experiment.run(caller, name=name, **limits), output_format)
 
 
 @command.command()
@@ -152,13 +148,10 @@ def run(file: Path, program: tuple[str, ...], name: str | None, output_format: s
 @options.output_format
 def status(file: Path, output_format: str) -> None:
     """Print the ranking, what is spent and still needed, and the checks."""
-    _print_status(open_desk(file), output_format)
+    _print_status(opened(file).result(), output_format)
 
 
-def _print_status(desk: "Desk", output_format: str) -> None:
-    from bayesrank.experiment.status import Status
-
-    now = desk.read(Status.of, desk)
+def _print_status(now: "Status", output_format: str) -> None:
     document = {
         "items": now.table,
         "done": now.done,
@@ -183,10 +176,7 @@ def _print_status(desk: "Desk", output_format: str) -> None:
 @click.option("--judge", "name", metavar="NAME", help="Take back this judge's latest answer.")
 def undo(file: Path, question: str | None, name: str | None) -> None:
     """Take back the latest answer, or that to question ID."""
-    from bayesrank.experiment.names import judge_name
-
-    desk = open_desk(file)
-    number, left, right = desk.write(desk.undo, question, None if name is None else judge_name(name))
+    number, left, right = opened(file).undo(question, name)
     show(f"Took back the answer to question {number}, on {left!r} and {right!r}.")
 
 
@@ -196,9 +186,5 @@ def undo(file: Path, question: str | None, name: str | None) -> None:
 @click.option("--format", "output_format", type=click.Choice(["table", "json", "csv"]), default="csv")
 def export(file: Path, whole_log: bool, output_format: str) -> None:
     """Print the answers in the plain layout, which fit and posterior read."""
-    from bayesrank.experiment.tables import counted_comparisons, history, plain_layout
-
-    desk = open_desk(file)
-    rows = desk.read(history if whole_log else counted_comparisons, desk.ledger)
-    table: Any = rows if whole_log else plain_layout(rows)
+    table = opened(file).log if whole_log else opened(file).comparisons
     show(render(table, output_format, {"log" if whole_log else "comparisons": table}))

@@ -1,7 +1,5 @@
 """``bayesrank experiment start`` and ``change``."""
 
-import dataclasses
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,7 @@ from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.results import counted, listing
 
 if TYPE_CHECKING:
-    from bayesrank.experiment.desk import Desk
+    from bayesrank.experiment.api import Experiment
     from bayesrank.policies.policy import Policy
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -22,34 +20,23 @@ sheet = click.option("--sheet", metavar="NAME", help="Of a workbook that has sev
 _comparisons = click.option("--comparisons", type=EXISTING, help="Already collected; they use no budget.")
 
 
-def open_desk(file: Path) -> "Desk":
-    """Unlike ``Experiment.open`` it builds no policy, so tell, undo and export work without users' rules."""
-    from bayesrank.experiment.desk import Desk
-    from bayesrank.experiment.log import Log
+def opened(file: Path) -> "Experiment":
+    from bayesrank.experiment.api import Experiment
 
-    desk = Desk(Log(file.absolute()), [])
-    desk.read(lambda: None)
-    return desk
+    return Experiment.open(file, check=False)
 
 
 def _policy(name: str, **settings: Any) -> "Policy":
-    from bayesrank.policies.bayes import bayes_policy
-    from bayesrank.policies.policy import paper_policy
-    from bayesrank.policies.rules import RoundRobin, Uniform
-    from bayesrank.priors import Support
+    from bayesrank.policies.options import KINDS, STOP_OPTIONS, options_of, policy_from_options
 
-    prior = take_prior(settings, "support" if name == "paper" else None)
+    kind, selection = (name, None) if name in KINDS else ("bayes", name)
+    prior = take_prior(settings, "support" if kind == "paper" else None)
     given = {key: value for key, value in settings.items() if value is not None}
-    if not given.keys() & {"budget", "cost", "confidence"}:
+    if not given.keys() & STOP_OPTIONS:
         raise click.UsageError("Say when to stop: give --budget, --cost, or --confidence with --tolerance.")
-    foreign = {"confidence", "tolerance", "top"} if name == "paper" else {"rule", "explore"}
-    if unused := sorted(given.keys() & foreign):
+    if unused := sorted(given.keys() - options_of(kind)):
         raise click.UsageError(f"--policy {name} has no --{unused[0]}. Leave it out, or change the policy.")
-    if name == "paper" and isinstance(prior, Support):
-        return paper_policy(prior, **given)
-    policy = bayes_policy(prior, **given)
-    selection = {"bayes": policy.selection, "uniform": Uniform(), "round-robin": RoundRobin()}[name]
-    return dataclasses.replace(policy, selection=selection)
+    return policy_from_options(kind, prior, selection, **given)
 
 
 @click.command()
@@ -114,31 +101,21 @@ def start(
 @click.option("--expire", is_flag=True, help="Let all open questions expire now.")
 @_comparisons
 @encoding
-def change(file: Path, encoding: str | None, **asked: Any) -> None:
+def change(file: Path, encoding: str | None, only_budget: bool, budget: int | None, **asked: Any) -> None:
     """Change an experiment under way. All the changes are made, or none."""
-    from bayesrank.experiment import changes
-
-    if asked["only_budget"] and asked["budget"] is None:
+    if only_budget and budget is None:
         raise click.UsageError("--only-budget goes with --budget.")
-    steps: dict[str, list[changes.Change]] = {
-        "add": [partial(changes.add, items=asked["add"])],
-        "retire": [partial(changes.retire, items=asked["retire"])],
-        **{kind: [partial(changes.mark_pairs, kind=kind, pairs=asked[kind])] for kind in ("forbid", "allow")},
-        "comparisons": [partial(changes.collect, data=asked["comparisons"], encoding=encoding)],
-        "leave_out": [partial(changes.leave_out, judge=judge) for judge in asked["leave_out"]],
-        "bring_back": [partial(changes.bring_back, judge=judge) for judge in asked["bring_back"]],
-        "budget": [partial(changes.set_budget, budget=asked["budget"], alone=asked["only_budget"])],
-        "expire": [lambda desk: desk.expire(desk.ledger.open)],
-    }
-    chosen = [
-        step
-        for name in steps
-        if asked[name] is not False and asked[name] not in (None, ())
-        for step in steps[name]
-    ]
-    if not chosen:
+    order = ("add", "retire", "forbid", "allow", "comparisons", "leave_out", "bring_back", "expire")
+    changes = {name: asked[name] for name in order if asked[name]}
+    if budget is not None:
+        changes["only_budget" if only_budget else "budget"] = budget
+    if not changes:
         raise click.UsageError("Say what to change.")
-    desk = open_desk(file)
-    changes.commit(desk, *chosen)
-    reason = desk.read(desk.reason)
+    experiment = opened(file)
+    if "comparisons" in changes:
+        from bayesrank.data.reading import read_comparisons
+
+        changes["comparisons"] = read_comparisons(asked["comparisons"], encoding=encoding)
+    experiment.change(**changes)
+    reason = experiment.reason
     show(f"Changed. The experiment {f'is done ({reason})' if reason else 'goes on'}.")

@@ -11,15 +11,14 @@ import click
 
 from bayesrank.cli.printing import show
 from bayesrank.errors import InputError
-from bayesrank.experiment.answers import ConflictError, Question
-from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.running import holding
+from bayesrank.experiment.answers import WORDS, ConflictError, Question
+from bayesrank.experiment.api import Experiment
 from bayesrank.results import counted, printable
 
-_PROMPT = "[l]eft  [r]ight  [t]ie  [s]kip  [u]ndo  [q]uit: "
-_SHARES = {"left": 1.0, "right": 0.0, "tie": 0.5, "skip": None}
+_CHOICES = ("left", "right", "tie", "skip", "undo", "quit")
+_PROMPT = "  ".join(f"[{word[0]}]{word[1:]}" for word in _CHOICES) + ": "
 _KEYS = {
-    **{key: word for word in (*_SHARES, "undo", "quit") for key in (word[0], word[0].upper())},
+    **{key: word for word in _CHOICES for key in (word[0], word[0].upper())},
     **dict.fromkeys(("\x1b[D", "\x1bOD", "\xe0K"), "left"),
     **dict.fromkeys(("\x1b[C", "\x1bOC", "\xe0M"), "right"),
     "\x04": "quit",
@@ -48,36 +47,34 @@ def _keyboard() -> Iterator[Iterator[str]]:
             termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
 
 
-class Sitting:
-    """Undo goes back through this sitting's own answers, and shows each question again."""
+class TerminalJudge:
+    """Undo goes back through the answers given here, and shows each question again."""
 
-    def __init__(self, desk: Desk, judge: str, folder: Path | None) -> None:
-        self.desk, self.judge, self.folder = desk, judge, folder
+    def __init__(self, experiment: Experiment, judge: str, folder: Path | None) -> None:
+        self.experiment, self.judge, self.folder = experiment, judge, folder
         self.ahead: list[Question] = []
         self.behind: list[tuple[Question, bool]] = []  # each with whether it has an answer to take back
 
-    def hold(self) -> None:
-        desk = self.desk
-        with holding(desk) as (holder, taken):
+    def run(self) -> None:
+        with self.experiment.holding() as ask:
 
             def has_question() -> bool:
-                self.ahead = self.ahead or desk.ask(1, holder)
-                taken.update(question.id for question in self.ahead)
+                self.ahead = self.ahead or ask(1)
                 return bool(self.ahead)
 
             if has_question():
                 with _keyboard() as keys, contextlib.suppress(KeyboardInterrupt):
                     while has_question() and self._put(keys):
                         pass
-        reason = desk.read(desk.reason)
+        reason = self.experiment.reason
         waiting = "" if self.ahead else " Open questions take up the rest of the budget."
         kept = counted(sum(answered for _, answered in self.behind), "answer")
         show(f"\nKept {kept}.{f' The experiment is done ({reason}).' if reason else waiting}")
 
     def _put(self, keys: Iterator[str]) -> bool:
         """Show the question and act on one key. False means quit."""
-        desk, question = self.desk, self.ahead[-1]
-        show(f"\nQuestion {question.id} ({desk.ledger.spent:,} answered). Which is better?")
+        question = self.ahead[-1]
+        show(f"\nQuestion {question.id} ({self.experiment.spent:,} answered). Which is better?")
         show(f"  left:  {self._text(question.left)}\n  right: {self._text(question.right)}")
         show(_PROMPT, end="")
         word = next((_KEYS[key] for key in keys if key in _KEYS), "quit")
@@ -86,7 +83,7 @@ class Sitting:
             self._undo()
         elif word != "quit":
             try:
-                new = desk.write(desk.tell, question, _SHARES[word], self.judge, word == "skip")
+                new = self.experiment.tell(question, WORDS[word], judge=self.judge)
                 self.behind.append((question, new and word != "skip"))
             except ConflictError as error:
                 show(str(error))
@@ -95,12 +92,12 @@ class Sitting:
 
     def _undo(self) -> None:
         if not self.behind:
-            show("There is nothing to undo in this sitting.")
+            show("You have given no answer here to undo.")
             return
         question, answered = self.behind.pop()
         if answered:
             with contextlib.suppress(InputError):  # someone else has taken it back already
-                self.desk.write(self.desk.undo, question, self.judge)
+                self.experiment.undo(question, self.judge)
         self.ahead.append(question)
 
     def _text(self, item: object) -> str:

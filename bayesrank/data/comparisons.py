@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesrank.data.table import Labels, cell_text
+from bayesrank.data.words import TIE
 from bayesrank.errors import InputError
 from bayesrank.results import Result, counted, listing
 
@@ -26,6 +27,7 @@ class Comparisons(Result):
     at home; none is marked where the data have no sides. ``labels`` holds the judges under ``"judge"``, and
     the columns that were asked for with ``keep``. ``skipped`` counts the rows left out, by reason.
     ``adaptive`` is set where the data say that their pairs were chosen by earlier results.
+    ``stated_ties`` is ``ties`` where the data give it apart from the share, as counts do.
     """
 
     items: list[str]
@@ -40,6 +42,7 @@ class Comparisons(Result):
     skipped: Mapping[str, int] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     adaptive: bool = False
+    stated_ties: np.ndarray | None = None
 
     @classmethod
     def from_codes(
@@ -48,7 +51,6 @@ class Comparisons(Result):
         left: Iterable[int],
         right: Iterable[int],
         share: Iterable[float],
-        judges: Labels | None = None,
     ) -> "Comparisons":
         """Rows of weight one, from values that are known to be sound."""
         shares = np.array(share, float)
@@ -59,7 +61,6 @@ class Comparisons(Result):
             shares,
             np.ones(len(shares)),
             np.ones(len(shares), bool),
-            {} if judges is None else {"judge": judges},
         )
 
     def __len__(self) -> int:
@@ -68,6 +69,11 @@ class Comparisons(Result):
     @property
     def judges(self) -> Labels | None:
         return self.labels.get("judge")
+
+    @property
+    def ties(self) -> np.ndarray:
+        """The part of each row that is ties. Half of it is in ``share``, and the rest of that is wins."""
+        return (self.share == TIE).astype(float) if self.stated_ties is None else self.stated_ties
 
     def pairs(self, by_order: bool = False) -> "Pairs":
         """The totals of each pair that met; with ``by_order``, apart for each order of showing."""
@@ -97,6 +103,7 @@ class Comparisons(Result):
             share=self.share[rows],
             weight=self.weight[rows],
             ordered=self.ordered[rows],
+            stated_ties=None if self.stated_ties is None else self.stated_ties[rows],
             labels={name: labels.take(rows) for name, labels in self.labels.items()},
         )
 
@@ -143,6 +150,7 @@ class Comparisons(Result):
         """The rows by name, in a layout that reads back as it is."""
         names = np.array(self.items, object)
         columns = {"left": names[self.left], "right": names[self.right], "share": self.share}
+        columns |= {"tie_share": self.ties} if (self.ties != (self.share == TIE)).any() else {}
         columns |= {"weight": self.weight, "ordered": self.ordered}
         columns |= {"chosen_adaptively": np.ones(len(self), bool)} if self.adaptive else {}
         return pd.DataFrame({name: labels.cells() for name, labels in self.labels.items()} | columns)

@@ -5,29 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bayesrank.data.table import column_key, loose_name
-
-LEFT, TIE, RIGHT = 1.0, 0.5, 0.0
-
-
-def _words(left: str = "", right: str = "", tie: str = "") -> dict[str, float]:
-    groups = ((left, LEFT), (right, RIGHT), (tie, TIE))
-    return {word: share for words, share in groups for word in words.split()}
-
-
-@functools.lru_cache(maxsize=256)
-def word_key(outcome: str) -> str:
-    """What is left of an outcome without case, spaces, brackets and underscores."""
-    return re.sub(r"[\s_()\[\]]", "", loose_name(outcome))
-
-
-TIES = _words(tie="tie tied draw drawn equal tiebothbad bothbad tiebothgood bothgood a=b b=a = 1/2-1/2")
-TIES[word_key("½-½")] = TIE
-_SIDES = TIES | _words("left first 1-0", "right second 0-1")
-_LETTERS = _words("a modela a>b a>>b b<a b<<a", "b modelb b>a b>>a a<b a<<b")
-# Here A is the away side, so the letters of the other layouts are unknown.
-_VENUES = _words("h home homewin", "a away awaywin", "d")
-SIDE_WORDS = {*_SIDES, *_LETTERS, *_VENUES, "0", "1", "2"}
+from bayesrank.data.table import column_key
+from bayesrank.data.words import LEFT, LETTERS, RIGHT, SIDES, TIES, VENUES, word_key
 
 _HOME_AWAY = ("home away", "hometeam awayteam", "home visitor")
 _OUTCOME = "winner verdict label outcome result choice preference preferred judgment judgement decision vote"
@@ -54,6 +33,7 @@ _COUNTS = {
 _TIE_COUNTS = {"ties": "ties draws tie draw tied drawn tie12 ties12"}
 # Where a table that names a winner may record that a row was drawn.
 _TIED = {"tied": "tie draw istie isdraw tied drawn"}
+_TIE_SHARE = {"tie_share": "tieshare"}
 _DRAWS = _TIED | {"result": f"result outcome {_OUTCOME.removeprefix('winner')} status score"}
 _POINTS = {
     f"{side}_score": " ".join(f"{who}{what}" for who in names for what in ("score", "goals", "points"))
@@ -194,6 +174,7 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
             items = _named_sides(layout.sides, header) if layout.sides else _any_sides(header, found)
         if bool(items) == (layout.sides != ()):
             optional = {**layout.optional, **EXTRAS, **(_TIED if "winner" in found else {})}
+            optional |= _TIE_SHARE if "share" in found else {}
             found = items | found | _present(optional, header) | given
             used = {role: column for role, column in found.items() if column}
             return _oriented(
@@ -243,11 +224,11 @@ def _oriented(layout: Layout, used: dict[str, str], header: Sequence[str], outco
                     f"either of {used[one]!r} and {used[two]!r} could belong to {used['left']!r}. Name both, "
                     f"that item's first, with the option {option} (--{option} LEFT,RIGHT)."
                 )
-    words = _SIDES | (_VENUES if has_home else _LETTERS)
+    words = SIDES | (VENUES if has_home else LETTERS)
     # Words of position are unknown where they could go by the file's order or by another.
     if mirrored or ("left" in used and header.index(used["left"]) > header.index(used["right"])):
         if has_home:
-            words = TIES | _VENUES
+            words = TIES | VENUES
         elif "left" not in first and _marked(first, second, marks):
             words = {word: share for word, share in words.items() if word not in ("left", "right")}
     if mirrored:

@@ -10,7 +10,8 @@ import numpy as np
 from bayesrank.arguments import whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.outcomes import LEAST_WEIGHT, MOST_WEIGHT
-from bayesrank.data.table import Table, column_key, loose_name
+from bayesrank.data.table import Table, column_key
+from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import from_spreadsheet_safe, listing
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesrank.data.layouts import LEFT, RIGHT, SIDE_WORDS, TIE, TIES, Match, sides_beside, word_key
-from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key, loose_name
+from bayesrank.data.layouts import Match, sides_beside
+from bayesrank.data.table import MISSING, Labels, Table, cell_text, column_key
+from bayesrank.data.words import LEFT, SIDE_WORDS, TIE, TIES, VERDICTS, loose_name, word_key
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e15
 NO_OUTCOME = "with no outcome"
-_MEANINGS = {"left": LEFT, "right": RIGHT, "tie": TIE, "skip": np.nan}
 _UNKNOWN = np.inf
 _PERHAPS_DRAWN = re.compile(r"[dtx]|0?[.,]5|(\d+) ?[-\u2013:] ?\1|.*\b(draw|drawn|tie|tied)\b.*")
 
@@ -77,6 +77,14 @@ class Sides(NamedTuple):
     loose_names: list[str]
 
 
+class RowOutcomes(NamedTuple):
+    """The left item's share of each row and, where the table states them, its comparisons and its ties."""
+
+    share: np.ndarray
+    total: np.ndarray | None = None
+    ties: np.ndarray | None = None
+
+
 def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
     """The user's own words, each with the left item's share, or NaN to skip it."""
     if outcomes is None:
@@ -87,8 +95,9 @@ def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
     for word, meaning in outcomes.items():
         if isinstance(meaning, int | float) and 0 <= meaning <= 1:
             shares[word_key(cell_text(word))] = float(meaning)
-        elif isinstance(meaning, str) and meaning.casefold() in _MEANINGS:
-            shares[word_key(cell_text(word))] = _MEANINGS[meaning.casefold()]
+        elif isinstance(meaning, str) and meaning.casefold() in VERDICTS:
+            share = VERDICTS[meaning.casefold()]
+            shares[word_key(cell_text(word))] = np.nan if share is None else share
         else:
             raise InputError(
                 f"The outcome {word!r} must mean left, right, tie, skip or a share from 0 to 1, not "
@@ -99,13 +108,12 @@ def checked_outcomes(outcomes: Mapping[Any, Any] | None) -> dict[str, float]:
 
 def read_outcomes(
     screen: Screen, match: Match, sides: Sides, own: Mapping[str, float], winner_is: str | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each row's share for the left item, and its number of comparisons where it holds counts."""
+) -> RowOutcomes:
     table, columns = screen.table, match.columns
     if "loser" in columns:
         if winner_is != "name":
             _refuse_words_as_items(table, match, sides)
-        return _winners_share(screen, columns, own), None
+        return RowOutcomes(_winners_share(screen, columns, own))
     if "left_wins" in columns:
         roles = [role for role in ("left_wins", "right_wins", "ties") if role in columns]
         counts = [screen.amounts(columns[role]) for role in roles]
@@ -124,18 +132,20 @@ def read_outcomes(
                 columns["left_wins"],
                 "and the other outcome columns must hold a single 1. Correct them",
             )
-        return (wins + sum(ties) / 2) / np.where(total > 0, total, 1), total
+        whole = np.where(total > 0, total, 1)
+        return RowOutcomes((wins + sum(ties) / 2) / whole, total, sum(ties) / whole)
     if "left_score" in columns:
         left, right = (table.numbers(columns[role]) for role in ("left_score", "right_score"))
         screen.skip(np.isnan(left) | np.isnan(right), NO_OUTCOME)
         for role, scores in (("left_score", left), ("right_score", right)):
             screen.refuse(np.isinf(scores), columns[role], "is not a number. Correct it")
-        return (left > right) + TIE * (left == right), None
+        return RowOutcomes((left > right) + TIE * (left == right))
     if "share" in columns and not own:
         share = table.numbers(columns["share"])
         screen.skip(np.isnan(share), NO_OUTCOME)
         screen.refuse((share < 0) | (share > 1), columns["share"], "is not a share from 0 to 1. Correct it")
-        return 1 - share if match.mirrored else share, None
+        tied = _tie_share(screen, columns["tie_share"], share) if "tie_share" in columns else None
+        return RowOutcomes(1 - share if match.mirrored else share, ties=tied)
     column = columns.get("winner") or columns["share"]
     share = _worded(table, column, match, sides, own, winner_is, screen.dropped)
     if "tied" in columns:  # unless it holds something else, such as the odds of a draw
@@ -149,7 +159,18 @@ def read_outcomes(
             "is not a known outcome, nor one of the row's items. Say what it means with "
             "outcomes={VALUE: 'left'} (--outcome VALUE=left; or right, tie, skip)",
         )
-    return share, None
+    return RowOutcomes(share)
+
+
+def _tie_share(screen: Screen, column: str, share: np.ndarray) -> np.ndarray:
+    ties = screen.table.numbers(column)
+    most = 2 * np.minimum(share, 1 - share)
+    screen.refuse(
+        (ties < 0) | (ties > most + 1e-6),
+        column,
+        "does not fit the row's share. Correct it",
+    )
+    return np.where(np.isnan(ties), share == TIE, np.minimum(ties, most + 1e-15))
 
 
 def _refuse_words_as_items(table: Table, match: Match, sides: Sides) -> None:

@@ -13,11 +13,7 @@ from bayesrank.data.matrices import labelled_matrix
 from bayesrank.data.memory import held_data
 from bayesrank.data.outcomes import Screen, checked_outcomes
 from bayesrank.data.rows import read_rows
-from bayesrank.data.table import (
-    Table,
-    column_key,
-    several,
-)
+from bayesrank.data.table import Table, column_key, several
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 

@@ -8,7 +8,8 @@ import pandas as pd
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.layouts import EXTRAS, Match
 from bayesrank.data.outcomes import Screen, Sides, read_outcomes
-from bayesrank.data.table import ERROR_MARK, Labels, column_key, loose_name
+from bayesrank.data.table import ERROR_MARK, Labels, column_key
+from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
 from bayesrank.results import listing
 
@@ -40,7 +41,7 @@ def read_rows(
             screen.refuse(np.isin(codes, errors), column, "should name an item. Correct it")
     screen.skip(left == right, "comparing an item with itself")
 
-    share, weight = read_outcomes(screen, match, sides, outcomes, winner_is)
+    share, weight, ties = read_outcomes(screen, match, sides, outcomes, winner_is)
     if blank >= 0:
         for column, codes in ((one, left), (two, right)):
             screen.refuse(codes == blank, column, "should name an item. Fill it in")
@@ -63,7 +64,7 @@ def read_rows(
     weight = np.ones(table.rows) if weight is None else weight
     remarks = _look_alikes(names, loose_names) + (_run_together(names) if table.escaped else ())
     found = match.layout.name, columns, screen.counts, remarks
-    read = Comparisons(names, left, right, share, weight, ordered, labels, *found, adaptive)
+    read = Comparisons(names, left, right, share, weight, ordered, labels, *found, adaptive, ties)
     if screen.dropped is None:
         return read
     if screen.dropped.all():

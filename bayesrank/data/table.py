@@ -2,7 +2,6 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -49,11 +48,6 @@ class Labels(NamedTuple):
 def column_key(name: str) -> str:
     """What is left of a column's name without case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def loose_name(name: str) -> str:
-    """What is left of an item's name without case, spacing, a full stop and the coding of accents."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def several(names: Any) -> list[str]:

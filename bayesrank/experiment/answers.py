@@ -1,14 +1,14 @@
-"""Questions, and the forms that an answer takes. Inside, an answer is the left item's share, or None."""
+"""Questions, and the forms that an answer takes."""
 
 import re
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from bayesrank.arguments import real_number
+from bayesrank.data.words import LEFT, RIGHT, TIE, VERDICTS, loose_name
 from bayesrank.errors import BayesrankError, InputError
-from bayesrank.experiment.names import Item, loosely, name_of
+from bayesrank.experiment.names import Item, name_of
 
-_WORDS = {"left": 1.0, "right": 0.0, "tie": 0.5, "draw": 0.5, "skip": None}
 _DECIMAL = re.compile(r"\d?[.,]\d+(e-\d+)?|\de-\d+")
 
 
@@ -16,6 +16,16 @@ class Question(NamedTuple):
     id: int
     left: Item
     right: Item
+
+
+class Answer(NamedTuple):
+    """An answer once it is read: the left item's share, or None for a skip."""
+
+    share: float | None
+    is_tie: bool = False
+
+
+WORDS = {word: Answer(share, share == TIE) for word, share in VERDICTS.items()}
 
 
 class NoQuestionError(BayesrankError):
@@ -26,45 +36,48 @@ class ConflictError(InputError):
     """The question already has another answer."""
 
 
-def share_of(question: Question, answer: Any) -> float | None:
+def answer_of(question: Question, answer: Any) -> Answer:
     """From Python: the winning item, a word, or the chance that left wins. An item's name beats a word."""
     if answer is question.left or answer is question.right:
-        return float(answer is question.left)
+        return WORDS["left" if answer is question.left else "right"]
+    if isinstance(answer, Answer):
+        return answer
     if isinstance(answer, Real) and not isinstance(answer, Integral):
-        return real_number("A probability", answer, 0, 1, "[]")
+        return Answer(real_number("A probability", answer, 0, 1, "[]"))
     name, left, right = map(name_of, (answer, question.left, question.right))
     if answer is not None and not isinstance(answer, bool):
         if name in (left, right):
-            return float(name == left)
-        if name.casefold() in _WORDS:
-            return _WORDS[name.casefold()]
+            return WORDS["left" if name == left else "right"]
+        if name.casefold() in WORDS:
+            return WORDS[name.casefold()]
     raise InputError(
         f"{answer!r:.80} is no answer to question {question.id}, on {left!r:.60} and {right!r:.60}. "
         "Give one of the two, or left, right, tie, skip, or a probability such as 0.7 that left wins."
     )
 
 
-def read_answer(question: Question, text: str) -> str | float:
-    """Text from a person or a program, in a form that ``share_of`` cannot mistake.
+def read_answer(question: Question, text: str) -> Answer:
+    """Text from a person or a program.
 
     A bare 0 or 1 is refused unless it names an item, since it could be a position as well as a probability.
     """
     text = text.strip()
-    sides = {name_of(question.left): 1.0, name_of(question.right): 0.0}
-    word = loosely(text)
+    sides = {name_of(question.left): LEFT, name_of(question.right): RIGHT}
+    word = loose_name(text)
     if text in sides:
-        if _WORDS.get(word, sides[text]) != sides[text]:
+        if VERDICTS.get(word, sides[text]) != sides[text]:
             raise InputError(
                 f"{text!r} could be an item's name or a verdict in question {question.id}. "
-                "Write 1.0 if the left item wins, 0.0 if the right one does, or 0.5 for a tie."
+                "Write 1.0 if the left item wins, 0.0 if the right one does, or 0.5 for half each."
             )
-        return sides[text]
-    if len(alike := [share for name, share in sides.items() if loosely(name) == word]) == 1:
-        text = text if word in _WORDS else str(alike[0])
-    share = share_of(question, float(text.replace(",", ".")) if _DECIMAL.fullmatch(text.lower()) else text)
-    return text if share is None else share
+        return Answer(sides[text])
+    alike = [share for name, share in sides.items() if loose_name(name) == word]
+    if len(alike) == 1 and word and word not in WORDS:
+        return Answer(alike[0])
+    return answer_of(question, float(text.replace(",", ".")) if _DECIMAL.fullmatch(text.lower()) else text)
 
 
-def in_words(question: Question, share: float) -> str:
-    words = {1.0: f"{question.left!r:.60} wins", 0.0: f"{question.right!r:.60} wins", 0.5: "a tie"}
-    return words.get(share, f"probability {share:g}")
+def in_words(question: Question, answer: Answer) -> str:
+    if answer.share in (LEFT, RIGHT):
+        return f"{question.left if answer.share else question.right!r:.60} wins"
+    return "a tie" if answer.is_tie else f"probability {answer.share:g}"

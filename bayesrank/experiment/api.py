@@ -1,19 +1,20 @@
-"""A policy in front of real judges."""
+"""A policy in front of real judges: the one service that Python and the command line call."""
 
+import contextlib
+import json
 import os
-from collections.abc import Iterable, Mapping
-from functools import partial
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from bayesrank.arguments import real_number, whole_number
 from bayesrank.errors import InputError
-from bayesrank.experiment import changes, stored_policy
-from bayesrank.experiment.answers import NoQuestionError, Question
-from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.log import Log
+from bayesrank.experiment import holders, questions
+from bayesrank.experiment.answers import WORDS, Answer, NoQuestionError, Question
+from bayesrank.experiment.log import Event, Log
 from bayesrank.experiment.names import Item, judge_name
-from bayesrank.policies.policy import Policy
+from bayesrank.experiment.store import Store
 from bayesrank.results import counted
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from bayesrank.experiment.running import Judge
     from bayesrank.experiment.status import Status
+    from bayesrank.policies.policy import Policy
 
 MOST_BATCH = 100_000
 DEFAULT_EXPIRY = 86_400.0
@@ -44,7 +46,7 @@ class Experiment:
     def __init__(
         self,
         items: Iterable[Item],
-        policy: Policy,
+        policy: "Policy",
         path: PathName | None = None,
         seed: int = 0,
         *,
@@ -53,35 +55,30 @@ class Experiment:
         expiry: float = DEFAULT_EXPIRY,
     ) -> None:
         file = None if path is None else checked_path(path)
-        steps = [
-            partial(
-                changes.settings, seed=whole_number("seed", seed), expiry=real_number("expiry", expiry, 0)
-            ),
-            partial(changes.set_policy, policy=policy),
-            partial(changes.add, items=items),
-            partial(changes.mark_pairs, kind="forbid", pairs=forbidden),
-            *([] if comparisons is None else [partial(changes.collect, data=comparisons)]),
-        ]
+        settings = {"seed": whole_number("seed", seed), "expiry": real_number("expiry", expiry, 0)}
+        first = Event("settings", time.time(), detail=json.dumps(settings))
         # It is tried in memory first, so that a fault in the arguments leaves no file behind.
-        self._desk = Desk(Log.create(None, []), [])
+        self._store = Store(Log.create(None, [first]), [])
         self._inherited: list[int] = []
-        changes.commit(self._desk, *steps)
+        collected = {} if comparisons is None else {"comparisons": comparisons}
+        self.change(policy=policy, add=items, forbid=forbidden, **collected)
         if file is not None:
-            self._desk = Desk(Log.create(file, self._desk.log.after(0)), self._desk.own)
-            self._desk.write(lambda: self._desk.ledger.summarise())
+            self._store = Store(Log.create(file, self._store.log.after(0)), self._store.own)
+            self._store.write(lambda store: store.ledger.summarise())
 
     @classmethod
-    def open(cls, path: PathName, policy: Policy | None = None) -> Self:
-        """Resume the experiment in a file. ``policy`` is needed only if it has rules of your own."""
+    def open(cls, path: PathName, policy: "Policy | None" = None, *, check: bool = True) -> Self:
+        """Resume the experiment in a file. ``policy`` is needed only if it has rules of your own.
+
+        Without ``check`` it is missed only once it has to run, so telling, undoing and exporting still work.
+        """
         self = cls.__new__(cls)
-        if policy is not None:
-            stored_policy.describe(policy)
-        self._desk = Desk(Log(checked_path(path)), stored_policy.own_parts(policy) if policy else [])
-        stored = self.policy
-        stored_policy.require_same(policy or stored, stored)
-        self._inherited = [
-            number for number in self._desk.ledger.open if number not in self._desk.ledger.held
-        ]
+        self._store = store = Store(Log(checked_path(path)), [])
+        self._inherited = store.read(lambda _: [n for n in store.ledger.open if n not in store.ledger.held])
+        if check or policy is not None:
+            from bayesrank.experiment.stored_policy import matching_own_parts
+
+            store.own = matching_own_parts(policy, store.ledger.policy)
         return self
 
     def close(self) -> None:
@@ -99,58 +96,94 @@ class Experiment:
 
     @property
     def path(self) -> Path | None:
-        return self._desk.log.path
+        return self._store.log.path
 
     @property
     def items(self) -> list[Item]:
         """The active ones. A rule of your own knows them by their positions here."""
-        desk = self._desk
-        return desk.read(lambda: [desk.ledger.items[code] for code in desk.ledger.active])
+        return self._store.read(lambda store: [store.ledger.items[code] for code in store.ledger.active])
 
     @property
-    def policy(self) -> Policy:
-        return self._desk.read(lambda: stored_policy.rebuild(self._desk.ledger.policy, self._desk.own))
+    def all_items(self) -> list[Item]:
+        """The retired ones too, in order of arrival."""
+        return self._store.read(lambda store: list(store.ledger.items))
+
+    @property
+    def policy(self) -> "Policy":
+        from bayesrank.experiment.stored_policy import rebuild
+
+        return self._store.read(lambda store: rebuild(store.ledger.policy, store.own))
 
     @property
     def spent(self) -> int:
         """The answers that count against the budget."""
-        return self._desk.read(lambda: self._desk.ledger.spent)
+        return self._store.read(lambda store: store.ledger.spent)
+
+    @property
+    def reason(self) -> str:
+        """Why the policy stops on the answers so far. It is empty while the experiment goes on."""
+        return self._store.read(lambda store: store.driver().reason)
 
     @property
     def done(self) -> bool:
         """Whether the policy stops on the answers so far. A late answer or a change can undo that."""
-        return bool(self._desk.read(self._desk.reason))
+        return bool(self.reason)
 
     @property
     def open_questions(self) -> list[Question]:
-        return self._desk.read(self._desk.open_questions)
+        return self._store.read(questions.still_open)
+
+    def question(self, number: int | str) -> Question:
+        """The question that was asked under this id."""
+        return self._store.read(questions.find, number)
+
+    def _ask(self, work: Callable[..., list[Question]], count: int) -> list[Question]:
+        if self._store.log.path:
+            self._store.read(Store.driver)  # compile and replay before others have to wait for it
+        return self._store.write(work, count)
 
     def ask(self) -> Question:
         """The next question. Raises ``NoQuestionError`` where ``ask_batch`` would give none."""
-        desk = self._desk
-        for question in desk.ask(1):
+        for question in self._ask(questions.ask, 1):
             return question
-        if reason := desk.read(desk.reason):
+        if reason := self.reason:
             raise NoQuestionError(
                 f"The experiment is done ({reason}). To go on, use set_budget or set_policy."
             )
         # A loop that crashed between ask and tell must be able to finish when it is resumed.
-        with desk.lock:
+        with self._store.lock:
             while self._inherited:
-                if (number := self._inherited.pop(0)) in desk.ledger.open:
-                    return desk.read(desk.question, number)
+                if (number := self._inherited.pop(0)) in self._store.ledger.open:
+                    return self.question(number)
         raise NoQuestionError(
             "Open questions take up the rest of the budget. Answer those in open_questions, or call expire()."
         )
 
     def ask_batch(self, count: int) -> list[Question]:
         """Up to so many questions: fewer as the budget runs out, and none when the experiment is done."""
-        return self._desk.ask(whole_number("count", count, 0, MOST_BATCH))
+        return self._ask(questions.ask, whole_number("count", count, 0, MOST_BATCH))
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[Callable[[int], list[Question]]]:
+        """An ``ask_batch`` whose unanswered questions are asked again once this is left, or crashes."""
+        holder, held = holders.this_process(), set[int]()
+
+        def take(store: Store, count: int) -> list[Question]:
+            held.intersection_update(store.ledger.held)
+            asked = questions.ask(store, count, holder)
+            held.update(question.id for question in asked)
+            return asked
+
+        try:
+            yield lambda count: self._ask(take, count)
+        finally:
+            if held:
+                self._store.write(questions.mark, "hold", sorted(held), holders.NOBODY)
 
     def tell(
         self,
         question: int | Question,
-        winner: Item | None = None,
+        winner: Item | Answer | None = None,
         *,
         tie: bool = False,
         probability: float | None = None,
@@ -166,10 +199,10 @@ class Experiment:
             raise InputError("Give exactly one of winner, tie=True, probability and skip=True.")
         if isinstance(winner, float):
             raise InputError(f"winner must be an item, not {winner!r}. For a chance, use probability.")
+        answer = WORDS["tie"] if tie else WORDS["skip"] if skip else winner
         if probability is not None:
-            probability = real_number("probability", probability, 0, 1, "[]")
-        answer = 0.5 if tie else winner if probability is None else probability
-        return self._desk.write(self._desk.tell, question, answer, judge_name(judge), skip)
+            answer = Answer(real_number("probability", probability, 0, 1, "[]"))
+        return self._store.write(questions.tell, question, answer, judge_name(judge))
 
     def tell_batch(
         self, answers: Mapping[Any, Any] | Iterable[tuple[Any, Any]], judge: str | None = None
@@ -184,8 +217,14 @@ class Experiment:
             ]
         except (TypeError, ValueError) as error:
             raise InputError("answers must be (question, answer) pairs, or a dictionary of them.") from error
-        desk, name = self._desk, judge_name(judge)
-        return desk.write(lambda: sum(desk.tell(question, answer, name) for question, answer in pairs))
+        name = judge_name(judge)
+        return self._store.write(lambda store: sum(questions.tell(store, *pair, name) for pair in pairs))
+
+    def tell_sheet(self, path: PathName, judge: str | None = None, **reading: Any) -> dict[str, int]:
+        """Keep all the answers in a file or none, and count its rows that were new, repeated and blank."""
+        from bayesrank.experiment.sheets import tell_sheet
+
+        return tell_sheet(self._store, Path(path), judge_name(judge), **reading)
 
     def run(
         self,
@@ -204,65 +243,79 @@ class Experiment:
         from bayesrank.experiment.running import Run
 
         limits = whole_number("concurrency", concurrency, 1, 1024), whole_number("retries", retries)
-        Run(self._desk, judge, judge_name(name), *limits).to_the_end(progress)
+        with self.holding() as ask:
+            Run(self._store, judge, judge_name(name), *limits).to_the_end(ask, progress)
         return self.result()
 
-    def undo(self, question: int | Question | None = None, judge: str | None = None) -> Question:
+    def undo(self, question: int | str | Question | None = None, judge: str | None = None) -> Question:
         """Take back a question's answer: by default the latest, or that judge's. It may be told anew."""
-        return self._desk.write(self._desk.undo, question, None if judge is None else judge_name(judge))
+        return self._store.write(questions.undo, question, None if judge is None else judge_name(judge))
 
     def expire(self) -> None:
         """Let all open questions expire now."""
-        self._desk.write(lambda: self._desk.expire(self._desk.ledger.open))
+        self._store.write(lambda store: questions.mark(store, "expire", store.ledger.open))
+
+    def change(self, **changes: Any) -> None:
+        """Make several changes in the order given: all of them, or none.
+
+        ``add`` and ``retire`` take lists of items, ``forbid`` and ``allow`` of pairs, and ``leave_out`` and
+        ``bring_back`` of judges. The others are ``comparisons``, ``policy``, ``expire=True``, and ``budget``
+        or ``only_budget``, which drops the other stops.
+        """
+        from bayesrank.experiment.changes import commit
+
+        commit(self._store, changes)
 
     def add(self, *items: Item) -> None:
         """Add new items, or bring retired ones back with their answers."""
-        changes.commit(self._desk, partial(changes.add, items=items))
+        self.change(add=items)
 
     def retire(self, *items: Item) -> None:
         """Stop asking about these items and ranking them. ``comparisons`` keeps their answers."""
-        changes.commit(self._desk, partial(changes.retire, items=items))
+        self.change(retire=items)
 
     def forbid(self, *pairs: tuple[Item, Item]) -> None:
-        changes.commit(self._desk, partial(changes.mark_pairs, kind="forbid", pairs=pairs))
+        self.change(forbid=pairs)
 
     def allow(self, *pairs: tuple[Item, Item]) -> None:
-        changes.commit(self._desk, partial(changes.mark_pairs, kind="allow", pairs=pairs))
+        self.change(allow=pairs)
 
     def leave_out(self, judge: str) -> None:
         """Set a judge's answers aside, past and future. They were paid for, so they still use the budget."""
-        changes.commit(self._desk, partial(changes.leave_out, judge=judge))
+        self.change(leave_out=[judge])
 
     def bring_back(self, judge: str) -> None:
-        changes.commit(self._desk, partial(changes.bring_back, judge=judge))
+        self.change(bring_back=[judge])
 
     def add_comparisons(self, data: Any, **reading: Any) -> None:
         """Take in comparisons collected elsewhere. The options are those of ``read_comparisons``."""
-        changes.commit(self._desk, partial(changes.collect, data=data, **reading))
+        from bayesrank.data.reading import read_comparisons
+
+        self.change(comparisons=read_comparisons(data, **reading))
 
     def set_budget(self, budget: int | None) -> None:
         """Set the total number of answers. The policy's other stops stay."""
-        changes.commit(self._desk, partial(changes.set_budget, budget=budget))
+        self.change(budget=budget)
 
-    def set_policy(self, policy: Policy) -> None:
-        changes.commit(self._desk, partial(changes.set_policy, policy=policy))
+    def set_policy(self, policy: "Policy") -> None:
+        self.change(policy=policy)
 
     @property
     def comparisons(self) -> "pd.DataFrame":
         """The answers in the plain layout, without the undone and those of judges left out."""
         from bayesrank.experiment.tables import counted_comparisons, plain_layout
 
-        return plain_layout(self._desk.read(lambda: counted_comparisons(self._desk.ledger)))
+        return plain_layout(self._store.read(counted_comparisons))
 
     @property
     def log(self) -> "pd.DataFrame":
         """Everything that has happened, a row an event."""
         from bayesrank.experiment.tables import history
 
-        return self._desk.read(lambda: history(self._desk.ledger))
+        return self._store.read(history)
 
     def result(self) -> "Status":
         """The ranking and all else on where the experiment stands. Looking changes no later question."""
         from bayesrank.experiment.status import Status
 
-        return self._desk.read(Status.of, self._desk)
+        return self._store.read(Status.of)

@@ -33,8 +33,8 @@ def _without(allowed: np.ndarray, pairs: Sequence[Sequence[int]]) -> np.ndarray:
     return allowed
 
 
-def _out_of_reach(allowed: np.ndarray) -> np.ndarray:
-    """Which items no chain of allowed pairs links to the first."""
+def _unlinked(allowed: np.ndarray) -> np.ndarray:
+    """Which items no chain of allowed pairs links to the first. SciPy's search is slower on a matrix."""
     reached = newest = np.arange(len(allowed)) == 0
     while newest.any():
         newest = allowed[newest].any(axis=0) & ~reached
@@ -56,7 +56,7 @@ class Driver:
         self.budget = stop.comparisons if stop else NO_BUDGET
         if stop:
             # The budget counts the answers paid for, and the state the comparisons that it ranks by.
-            counted = self._base_comparisons() + sum(step[3] is not None for step in ledger.steps)
+            counted = self._base_comparisons() + sum(step.share is not None for step in ledger.steps)
             policy = with_budget(policy, min(max(1, self.budget - ledger.spent + counted), NO_BUDGET))
         self.state = State(policy, len(self.active), self._allowed())
         self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
@@ -74,7 +74,7 @@ class Driver:
         ledger = self.ledger
         permitted = _without(~np.eye(len(ledger.items), dtype=bool), ledger.forbidden)
         self.permitted = permitted[self._block]
-        if (apart := _out_of_reach(self.permitted)).any():
+        if (apart := _unlinked(self.permitted)).any():
             apart = apart if 2 * apart.sum() <= len(apart) else ~apart
             names = [name_of(ledger.items[self.active[place]]) for place in np.flatnonzero(apart)]
             raise InputError(
@@ -82,7 +82,7 @@ class Driver:
                 "ranked together. Forbid fewer pairs."
             )
         awake = _without(permitted, ledger.resting)[self._block]
-        return self.permitted if _out_of_reach(awake).any() else awake
+        return self.permitted if _unlinked(awake).any() else awake
 
     def catch_up(self) -> None:
         steps = self.ledger.steps
@@ -96,13 +96,13 @@ class Driver:
             self._wait(first, second, opened)
             if share is not None:
                 self.state.record(self._place[first], self._place[second], share)
-                self._judge()
+                self._take_verdict()
                 self._comparisons += 1
                 if self._comparisons % self._period == 0:
                     self.ledger.fold(self._played)
                     self._played = 0
 
-    def _judge(self) -> None:
+    def _take_verdict(self) -> None:
         """A GLR verdict moves the MLE's warm start, which breaks ties. ``simulate`` takes one a batch."""
         self._put_off = self._waits_for_batch and bool(self.state.tally.waiting.any())
         self._verdict = None if self._put_off else self.state.verdict()
@@ -137,20 +137,20 @@ class Driver:
         ledger, checkpoint = self.ledger, 0
         comparisons = self._comparisons if self._started else self._base_comparisons()
         for at in range(self._played, len(ledger.steps)):
-            if ledger.steps[at][3] is not None:
+            if ledger.steps[at].share is not None:
                 comparisons += 1
                 checkpoint = checkpoint if comparisons % self._period else at + 1
         if self._started and not checkpoint:
             return
         ledger.fold(checkpoint)
         self._played, self._comparisons, self._started = 0, self._base_comparisons(), True
-        asked = ledger.asked - sum(step[2] > 0 for step in ledger.steps)
+        asked = ledger.asked - sum(step.opened > 0 for step in ledger.steps)
         self.state.restart(self._key, ledger.wins[self._block], self._comparisons, asked)
         for question in ledger.open.values():
             self._wait(question.left, question.right, 1)
         for first, second, opened, _ in ledger.steps:
             self._wait(first, second, -opened)
-        self._judge()
+        self._take_verdict()
 
     @property
     def reason(self) -> str:

@@ -26,8 +26,13 @@ class Open(NamedTuple):
     since: float
 
 
-# What the policy has to be told: (i, j, the change in their open questions, i's share or None).
-Step = tuple[int, int, int, float | None]
+class Step(NamedTuple):
+    """What the policy has to be told about a pair, in the order in which it named the two."""
+
+    first: int
+    second: int
+    opened: int  # the change in the pair's open questions
+    share: float | None = None  # the first item's, if there is an answer
 
 
 class Ledger:
@@ -84,6 +89,7 @@ class Ledger:
         for name in _FACTS:
             setattr(self, name, facts[name])
         self.open = {int(question): Open(*entry) for question, entry in facts["open"].items()}
+        self.steps = list(map(Step._make, facts["steps"]))
         self.held = {int(question): holder for question, holder in facts["held"].items()}
         cells, wins, lean = (np.load(file, allow_pickle=False) for _ in range(3))
         self._grow()
@@ -133,7 +139,7 @@ class Ledger:
         if holder:
             self.held[question] = holder
         self._tilt(left, right, 1)
-        self.steps.append((right, left, 1, None) if swapped else (left, right, 1, None))
+        self.steps.append(Step(right, left, 1) if swapped else Step(left, right, 1))
 
     def _on_hold(self, event: Event) -> None:
         self.open[event.question] = self.open.pop(event.question)._replace(since=event.time)
@@ -151,9 +157,9 @@ class Ledger:
         if judge in self.left_out:
             self._start_afresh()
         elif was is not None and was.swapped:
-            self.steps.append((right, left, -1, 1.0 - share))
+            self.steps.append(Step(right, left, -1, 1.0 - share))
         else:
-            self.steps.append((left, right, 0 if was is None else -1, share))
+            self.steps.append(Step(left, right, 0 if was is None else -1, share))
         if left in self.retired or right in self.retired:
             self._start_afresh()
         if self.resting and self.resting[0][2] <= self.spent:
@@ -164,7 +170,7 @@ class Ledger:
         self.held.pop(event.question, None)
         if self.open.pop(event.question, None):
             self._tilt(event.left, event.right, -1)
-            self.steps.append((event.left, event.right, -1, None))
+            self.steps.append(Step(event.left, event.right, -1))
 
     def _on_skip(self, event: Event) -> None:
         """The pair rests. A skip teaches the policy nothing, so it would ask the same again at once."""
@@ -224,5 +230,5 @@ class Ledger:
 
     def _recount(self, judge: str, sign: float) -> None:
         self._start_afresh()
-        for left, right, share, weight, _, _ in self.log.standing(self.position, judge):
+        for left, right, share, weight, *_ in self.log.standing(self.position, judge):
             self._count(left, right, share, sign * weight)

@@ -1,6 +1,7 @@
 """The SQLite file: a log that is only appended to, and a summary of it that saves replaying it all."""
 
 import contextlib
+import json
 import sqlite3
 import struct
 import zlib
@@ -63,6 +64,15 @@ class Event(NamedTuple):
     judge: str = ""
     flag: int = 0
     detail: str = ""
+
+
+def ties_detail(share: float, ties: float) -> str:
+    """A comparison's ``detail``. It states the part that is ties where the share alone would mislead."""
+    return "" if ties == (share == 0.5) else json.dumps({"ties": float(ties)})
+
+
+def ties_in(share: float, detail: str) -> float:
+    return float(json.loads(detail)["ties"] if detail else share == 0.5)
 
 
 class Log:
@@ -222,9 +232,9 @@ class Log:
         return list(map(Event._make, self.run(_ABOUT, (question,))))
 
     def standing(self, position: int, judge: str | None = None) -> list[tuple[Any, ...]]:
-        """(left, right, share, weight, judge, flag) of the comparisons up to there, or of one judge's."""
-        columns, whose = "left_item, right_item, share, weight, judge, flag", "(?2 IS NULL OR judge = ?2)"
-        query = f"SELECT {columns} {_STANDING} AND {whose} ORDER BY position"
+        """(left, right, share, weight, judge, flag, detail) of the comparisons so far, or a judge's."""
+        columns = "left_item, right_item, share, weight, judge, flag, detail"
+        query = f"SELECT {columns} {_STANDING} AND (?2 IS NULL OR judge = ?2) ORDER BY position"
         return self.run(query, (position, judge))
 
     def last_answered(self, position: int, judge: str | None) -> int | None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral
@@ -19,11 +18,6 @@ _LOST_IN_FILES = re.compile("[\0\r\ud800-\udfff]")
 def name_of(item: object) -> str:
     """As ``read_comparisons`` would read it: text without outer spaces."""
     return str(item).strip()
-
-
-def loosely(item: object) -> str:
-    """The name without letter case, spacing or the coding of accents, which people and programs change."""
-    return " ".join(unicodedata.normalize("NFC", str(item)).casefold().split())
 
 
 def checked_name(role: str, value: Any) -> Item:

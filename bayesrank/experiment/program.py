@@ -17,7 +17,7 @@ import psutil
 
 from bayesrank.arguments import real_number
 from bayesrank.errors import InputError
-from bayesrank.experiment.answers import Question, read_answer
+from bayesrank.experiment.answers import Answer, Question, read_answer
 from bayesrank.experiment.names import Item
 from bayesrank.experiment.running import JudgeError
 from bayesrank.results import listing, printable_lines
@@ -126,7 +126,7 @@ class Program:
                 f"{listing(special)}. Give the program that it starts instead, such as python judge.py."
             )
 
-    def __call__(self, left: Item, right: Item) -> str | float:
+    def __call__(self, left: Item, right: Item) -> Answer:
         self.require_safe((left, right))  # an item may be added during the run
         about = f"The judge {self.command[0]!r}, on {left!r:.60} and {right!r:.60},"
         try:

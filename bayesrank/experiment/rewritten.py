@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from bayesrank.experiment.names import loosely
+from bayesrank.data.words import loose_name
 from bayesrank.results import spreadsheet_safe
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?")
@@ -60,7 +60,7 @@ def is_spelt(cell: str, name: str) -> bool:
     """Whether the cell holds the name as text, as it was handed out."""
     # Windows PowerShell's > reads a program's UTF-8 in the console's code page.
     forms = [name, *(name.encode().decode(page) for page in ("cp437", "cp850"))]
-    return any(loosely(cell) in (loosely(form), loosely(f"'{form}")) for form in forms)
+    return any(loose_name(cell) in (loose_name(form), loose_name(f"'{form}")) for form in forms)
 
 
 def is_rewritten(cell: str, name: str) -> bool:

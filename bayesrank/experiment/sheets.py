@@ -9,11 +9,13 @@ from typing import Any
 
 from bayesrank.data.files import read_table, read_text
 from bayesrank.data.table import ERROR_MARK, MISSING, Table, column_key
+from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
-from bayesrank.experiment.answers import Question, read_answer
-from bayesrank.experiment.desk import Desk
-from bayesrank.experiment.names import judge_name, loosely, name_of
+from bayesrank.experiment import questions
+from bayesrank.experiment.answers import Answer, Question, read_answer
+from bayesrank.experiment.names import judge_name, name_of
 from bayesrank.experiment.rewritten import is_rewritten, is_spelt, numbers_in, sides_meant
+from bayesrank.experiment.store import Store
 from bayesrank.results import listing
 
 _ITEM_COLUMNS = ("item", "items", "name", "names", "model", "models", "essay", "essays", "id")
@@ -111,7 +113,7 @@ def _is_same(cell: str, item: object, names: Container[str]) -> bool:
     return not cell or is_spelt(cell, name) or (is_rewritten(cell, name) and not is_another)
 
 
-def _winner(question: Question, cell: str, names: Container[str], is_exact: bool) -> str | float:
+def _winner(question: Question, cell: str, names: Container[str], is_exact: bool) -> Answer:
     """A rewritten name counts as the name, unless it could be the other's too, or a probability."""
     sides = {1.0: name_of(question.left), 0.0: name_of(question.right)}
     is_name = cell in sides.values()
@@ -119,14 +121,14 @@ def _winner(question: Question, cell: str, names: Container[str], is_exact: bool
     meant = [share for share in meant if is_name or _is_same(cell, sides[share], names)]
     if len(meant) > 1:
         raise InputError(f"{cell!r} could be {sides[1.0]!r} or {sides[0.0]!r}. Write left or right.")
-    if not meant or is_name or loosely(cell) == loosely(sides[meant[0]]):
+    if not meant or is_name or loose_name(cell) == loose_name(sides[meant[0]]):
         return read_answer(question, cell)
     if any(0 <= number <= 1 and number != meant[0] for number in numbers_in(cell)):
         raise InputError(
             f"{cell!r} could be the item {sides[meant[0]]!r} or a probability. "
             "Write left or right, or put it in a column probability."
         )
-    return meant[0]
+    return Answer(meant[0])
 
 
 def _is_ticked(cell: str) -> bool:
@@ -151,7 +153,7 @@ def _answer(question: Question, cells: Sequence[str], names: Container[str], is_
         raise InputError(f"{probability!r:.60} is no probability. Give a number from 0 to 1.") from None
 
 
-def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, int]:
+def tell_sheet(store: Store, path: Path, judge: str, **reading: Any) -> dict[str, int]:
     """Keep all of a sheet's answers or none. Count the rows that were new, repeated and blank."""
     table = read_table(path, is_header=_has(_ID_COLUMNS, sum(_ANSWER_COLUMNS, ())), **reading)
     ids, answers = table.find(*_ID_COLUMNS), [table.find(*names) for names in _ANSWER_COLUMNS]
@@ -162,11 +164,11 @@ def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, 
 
     is_exact = not {".json", ".jsonl"}.isdisjoint(path.suffixes)  # which no spreadsheet has saved
 
-    def work() -> None:
-        names = desk.ledger.codes
+    def work(store: Store) -> None:
+        names = store.ledger.codes
         for row, (number, left, right, name, *cells) in rows:
             try:
-                question = desk.question(number.removesuffix(".0"))
+                question = questions.find(store, number.removesuffix(".0"))
                 if not (_is_same(left, question.left, names) and _is_same(right, question.right, names)):
                     raise InputError(
                         f"question {question.id} has {question.left!r:.60} on the left and "
@@ -174,12 +176,12 @@ def tell_sheet(desk: Desk, path: Path, judge: str, **reading: Any) -> dict[str, 
                         "Check that the sheet is of this experiment."
                     )
                 if (answer := _answer(question, cells, names, is_exact)) is not None:
-                    new = desk.tell(question, answer, judge_name(name) or judge)
+                    new = questions.tell(store, question, answer, judge_name(name) or judge)
                     counts["new" if new else "repeated"] += 1
                 else:
                     counts["blank"] += 1
             except InputError as error:
                 table.fail(row, f"{error} No answer of this sheet was kept.")
 
-    desk.write(work)
+    store.write(work)
     return counts

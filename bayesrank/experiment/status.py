@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.experiment.desk import Desk
+from bayesrank.experiment.questions import still_open
 from bayesrank.experiment.standing import LEVEL, Standing
+from bayesrank.experiment.store import Store
 from bayesrank.experiment.tables import counted_comparisons
 from bayesrank.fitting import caveats
 from bayesrank.policies.state import NO_BUDGET, State
@@ -43,12 +44,12 @@ class Status(Result):
     _rows: Comparisons
 
     @classmethod
-    def of(cls, desk: Desk) -> "Status":
-        driver, ledger = desk.driver(), desk.ledger
+    def of(cls, store: Store) -> "Status":
+        driver, ledger = store.driver(), store.ledger
         names, budget = list(ledger.codes), None if driver.budget == NO_BUDGET else driver.budget
-        counts = ledger.spent, budget, len(desk.open_questions()), ledger.skips
+        counts = ledger.spent, budget, len(still_open(store)), ledger.skips
         active, state = [names[code] for code in driver.active], driver.copy_of_state()
-        return cls(driver.reason, *counts, list(ledger.left_out), active, state, counted_comparisons(ledger))
+        return cls(driver.reason, *counts, list(ledger.left_out), active, state, counted_comparisons(store))
 
     @property
     def done(self) -> bool:

@@ -1,30 +1,18 @@
-"""A policy as JSON, under names that outlast the classes'. A user's own rule leaves only its label."""
+"""A policy as JSON. A user's own rule leaves only its label."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from bayesrank.errors import InputError
-from bayesrank.policies import bayes, rules
+from bayesrank.policies import rules
+from bayesrank.policies.options import PARTS
 from bayesrank.policies.policy import Policy
-from bayesrank.priors import DEFAULT_PRIOR, Normal, Support
+from bayesrank.priors import DEFAULT_PRIOR, Normal
 
-_CLASSES: dict[str, type] = {
-    "uniform": rules.Uniform,
-    "round-robin": rules.RoundRobin,
-    "optimal-design": rules.OptimalDesign,
-    "expected-loss": bayes.ExpectedLoss,
-    "information-gain": bayes.InformationGain,
-    "budget": rules.Budget,
-    "glr": rules.GLRStop,
-    "cost": bayes.CostStop,
-    "confidence": bayes.ConfidenceStop,
-    "normal": Normal,
-    "support": Support,
-}
 # Release 0.1.0 stored this where no prior was stated.
 _UNSTATED = {"name": "normal", "scale": 1.5, "learned": False}
-_NAMES = {kind: name for name, kind in _CLASSES.items()}
+_NAMES = {kind: name for name, kind in PARTS.items()}
 OWN = "own"
 
 
@@ -66,7 +54,7 @@ def rebuild(described: dict[str, Any], own: Sequence[Any]) -> Policy:
                 )
             return rule
         try:
-            return _CLASSES[name](**settings)
+            return PARTS[name](**settings)
         except (KeyError, TypeError):
             raise InputError(f"The policy's part {entry} is of a newer release. Upgrade bayesrank.") from None
 
@@ -80,13 +68,18 @@ def with_budget(policy: Policy, budget: int | None) -> Policy:
     return dataclasses.replace(policy, stopping=stops if budget is None else [*stops, rules.Budget(budget)])
 
 
-def require_same(given: Policy, stored: Policy) -> None:
-    """The budget may differ, since it may have been raised."""
+def matching_own_parts(given: Policy | None, described: dict[str, Any]) -> list[Any]:
+    """The user's rules, if theirs is the stored policy. The budget may differ: it may have been raised."""
 
     def outline(policy: Policy) -> list[Any]:
         parts = (policy.selection, *policy.stops, Normal() if policy.prior == DEFAULT_PRIOR else policy.prior)
         kept = [part if type(part) in _NAMES else OWN for part in parts if type(part) is not rules.Budget]
         return [policy.model, *kept]
 
-    if outline(given) != outline(stored):
+    if given is not None:
+        describe(given)
+    own = own_parts(given) if given else []
+    stored = rebuild(described, own)
+    if given and outline(given) != outline(stored):
         raise InputError(f"The file holds another policy: {stored}. Pass that, and then call set_policy.")
+    return own

@@ -5,34 +5,35 @@ import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import Labels
-from bayesrank.experiment.ledger import Ledger
-from bayesrank.experiment.log import Event
+from bayesrank.experiment.log import Event, ties_in
+from bayesrank.experiment.store import Store
 
-_ROW = np.dtype("i4, i4, f8, f8, O, ?")
+_ROW = np.dtype("i4, i4, f8, f8, O, ?, O")
+_ROUNDING = 1e-12
 
 
-def counted_comparisons(ledger: Ledger) -> Comparisons:
+def counted_comparisons(store: Store) -> Comparisons:
     """All but the undone and those of judges left out. Retired items keep theirs."""
+    ledger = store.ledger
     rows = np.array(ledger.log.standing(ledger.position), _ROW)
     rows = rows[~np.isin(rows["f4"], np.array(ledger.left_out, object))]
-    left, right, share, weight, judge, unordered = (rows[f"f{at}"].copy() for at in range(6))
+    left, right, share, weight, judge, unordered, detail = (rows[f"f{at}"].copy() for at in range(7))
+    ties = np.array(list(map(ties_in, share.tolist(), detail))) if any(detail) else None
     codes, judges = pd.factorize(judge)
     labels = {"judge": Labels(codes.astype(np.int32), judges.tolist())} if any(judges) else {}
-    return Comparisons(
-        list(ledger.codes), left, right, share, weight, ~unordered, labels, adaptive=ledger.adaptive
-    )
+    columns = left, right, share, weight, ~unordered, labels
+    return Comparisons(list(ledger.codes), *columns, adaptive=ledger.adaptive, stated_ties=ties)
 
 
 def plain_layout(rows: Comparisons) -> pd.DataFrame:
-    """A probability becomes two rows, a win for each side, whose weights add up to the answer's."""
-    split = ~np.isin(rows.share, (0, 0.5, 1))
-    source = np.repeat(np.arange(len(rows)), 1 + split)
-    share, split, second = rows.share[source], split[source], np.diff(source, prepend=-1) == 0
-    side = np.where(split, 2 * ~second, 2 * share).astype(int)
-    weight = rows.weight[source] * np.where(split, np.where(second, 1 - share, share), 1)
+    """A row that holds several outcomes, as a probability does, becomes a weighted row for each."""
+    ties = rows.ties
+    parts = np.column_stack([rows.share - ties / 2, ties, 1 - rows.share - ties / 2])
+    source, outcome = np.nonzero(parts > _ROUNDING * ties[:, None])
+    weight = rows.weight[source] * parts[source, outcome]
     names = pd.array(rows.items, "str")
     table = pd.DataFrame({"left": names[rows.left[source]], "right": names[rows.right[source]]})
-    table["winner"] = pd.array(["right", "tie", "left"], "str")[side]
+    table["winner"] = pd.array(["left", "tie", "right"], "str")[outcome]
     if (weight != 1).any():
         table["weight"] = weight
     if rows.judges is not None:
@@ -44,7 +45,8 @@ def plain_layout(rows: Comparisons) -> pd.DataFrame:
     return table
 
 
-def history(ledger: Ledger) -> pd.DataFrame:
+def history(store: Store) -> pd.DataFrame:
+    ledger = store.ledger
     table = pd.DataFrame(ledger.log.after(0)[: ledger.position], columns=list(Event._fields))
     names = np.array([*ledger.codes, ""], object)
     return table.drop(columns="flag").assign(

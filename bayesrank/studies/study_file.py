@@ -16,22 +16,19 @@ import numpy as np
 from bayesrank.arguments import one_of
 from bayesrank.arrays import number_array
 from bayesrank.errors import InputError
-from bayesrank.policies.bayes import InformationGain, bayes_policy
-from bayesrank.policies.policy import Policy, paper_policy
-from bayesrank.policies.rules import RoundRobin, Uniform
-from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior, Support
+from bayesrank.policies.options import KINDS, STOP_OPTIONS, options_of, policy_from_options
+from bayesrank.policies.policy import Policy
+from bayesrank.priors import Normal, Prior, Support
 from bayesrank.studies.judges import Judges
 from bayesrank.studies.study import Study
 
-_KINDS: dict[str, Callable[..., Policy]] = {"paper": paper_policy, "bayes": bayes_policy}
-_SELECTIONS = {"uniform": Uniform, "round_robin": RoundRobin, "information_gain": InformationGain}
-_STOPS = {"cost", "budget", "confidence"}
+_SELECTIONS = ("uniform", "round_robin", "information_gain")
 _SYNONYMS = {"support": "prior", "k": "items", "runs": "replications"}
 _MOST_BYTES = 50_000_000
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:
-    return [_SYNONYMS.get(name, name) for name in inspect.signature(function).parameters]
+    return list(inspect.signature(function).parameters)
 
 
 def _checked_table(table: Any, known: Collection[str], where: str) -> dict[str, Any]:
@@ -83,39 +80,25 @@ def _own_rule(reference: Any, folder: Path, load: Callable[[str], dict[str, Any]
 
 def _policy_maker(name: str, table: Any, own_rule: Callable[..., Any]) -> Callable[..., Policy]:
     where, extras = f"[policies.{name}]", ["kind", "selection", "stopping"]
-    _checked_table(
-        table, list(dict.fromkeys(extras + [p for k in _KINDS.values() for p in _parameters(k)])), where
-    )
-    kind = one_of(f"kind in {where}", table.get("kind"), _KINDS)
-    own = _checked_table(table, extras + _parameters(_KINDS[kind]), f"{where}, whose kind is {kind!r}")
-    rules = {key: own.pop(key) for key in extras if key in own and key != "kind"}
-    del own["kind"]
+    _checked_table(table, dict.fromkeys(extras + [key for kind in KINDS for key in options_of(kind)]), where)
+    kind = one_of(f"kind in {where}", table.get("kind"), KINDS)
+    own = _checked_table(table, extras + options_of(kind), f"{where}, whose kind is {kind!r}")
     if "prior" in own:
         own["prior"] = _prior(own["prior"])
-    if "selection" in rules:
-        built_in = _SELECTIONS.get(str(rules["selection"]))
-        rules["selection"] = (
-            built_in() if built_in else own_rule(rules["selection"], f"{', '.join(_SELECTIONS)} or ")
-        )
-    if "stopping" in rules:
-        rules["stopping"] = own_rule(rules["stopping"], "")
+    if (selection := own.get("selection")) in _SELECTIONS:
+        own["selection"] = str(selection).replace("_", "-")
+    elif selection is not None:
+        own["selection"] = own_rule(selection, f"{', '.join(_SELECTIONS)} or ")
+    own_stop = [own_rule(own.pop("stopping"), "")] if "stopping" in own else []
 
     def make(cost: Any = None, budget: Any = None, prior: Any = None, model: str = "btl") -> Policy:
         # A policy that says how it stops keeps to that; the study's cost then only prices its risk.
-        stops = {} if own.keys() & _STOPS else {"cost": cost, "budget": budget}
-        if "stopping" in rules and not any(stops.values()) and stops:
+        stops = {} if own.keys() & STOP_OPTIONS else {"cost": cost, "budget": budget}
+        if own_stop and stops and not any(stops.values()):
             stops["budget"] = 1  # any stop will do, as it is replaced below
-        arguments = {"prior": prior, "model": model, **stops, **own}
-        belief = arguments.pop("prior")
-        if belief is None and kind == "paper":
-            raise InputError("it needs a support, as in prior = {radius = 3, gap = 0.1}.")
-        policy = _KINDS[kind](belief or DEFAULT_PRIOR, **arguments)
-        stopping = policy.stops
-        if "stopping" in rules:
-            stopping = (*(() if stops else policy.stops), rules["stopping"])
-        return dataclasses.replace(
-            policy, selection=rules.get("selection", policy.selection), stopping=stopping
-        )
+        policy = policy_from_options(**{"prior": prior, "model": model, **stops, **own})
+        kept = () if own_stop and stops else policy.stops
+        return dataclasses.replace(policy, stopping=(*kept, *own_stop))
 
     return make
 

@@ -17,6 +17,7 @@ from click.testing import CliRunner
 
 import bayesrank as br
 from bayesrank.cli import main
+from bayesrank.experiment import questions
 
 resource = pytest.importorskip("resource")
 POLICY = br.Policy(br.Uniform(), br.Budget(10**6))
@@ -120,14 +121,14 @@ def test_reading_the_file_during_a_transaction_lets_no_other_writer_in(tmp_path)
     with subprocess.Popen([sys.executable, "-c", code, e.path], stdin=-1, stdout=-1, bufsize=0) as other:
         assert other.stdout.readline()
 
-        def work():
-            e._desk.tell(1, "left", "")
+        def work(store):
+            questions.tell(store, 1, "left", "")
             (copying := threading.Thread(target=e.path.read_bytes)).start()
             copying.join()
             other.stdin.write(b"\n")
             assert other.stdout.readline()  # it is waiting
 
-        e._desk.write(work)
+        e._store.write(work)
         other.communicate()
     assert answers_in(e.path) == 2
 

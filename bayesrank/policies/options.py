@@ -1,0 +1,43 @@
+"""A policy from names and options, as the command line, study files and experiments' files give them."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from bayesrank.errors import InputError
+from bayesrank.policies import bayes, rules
+from bayesrank.policies.policy import Policy, Selection, paper_policy
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior, Support
+
+#: Files hold these names, so they outlast the classes'.
+PARTS: dict[str, type] = {
+    "uniform": rules.Uniform,
+    "round-robin": rules.RoundRobin,
+    "optimal-design": rules.OptimalDesign,
+    "expected-loss": bayes.ExpectedLoss,
+    "information-gain": bayes.InformationGain,
+    "budget": rules.Budget,
+    "glr": rules.GLRStop,
+    "cost": bayes.CostStop,
+    "confidence": bayes.ConfidenceStop,
+    "normal": Normal,
+    "support": Support,
+}
+KINDS: dict[str, Callable[..., Policy]] = {"paper": paper_policy, "bayes": bayes.bayes_policy}
+STOP_OPTIONS = {"cost", "budget", "confidence"}
+
+
+def options_of(kind: str) -> list[str]:
+    return ["prior", *list(inspect.signature(KINDS[kind]).parameters)[1:]]
+
+
+def policy_from_options(
+    kind: str, prior: Prior | None = None, selection: Selection | str | None = None, **options: Any
+) -> Policy:
+    """``selection``, a rule or a built-in one's name, replaces that of the kind."""
+    if prior is None and kind == "paper":
+        raise InputError("it needs a support, as in prior = {radius = 3, gap = 0.1}.")
+    policy = KINDS[kind](prior or DEFAULT_PRIOR, **options)
+    rule: Any = PARTS[selection]() if isinstance(selection, str) and selection in PARTS else selection
+    return policy if rule is None else dataclasses.replace(policy, selection=rule)
