@@ -1,5 +1,7 @@
 """Whatever stands in place of one argument, a public function gives an answer without NaN or our error."""
 
+import dataclasses
+import numbers
 import warnings
 
 import numpy as np
@@ -80,29 +82,37 @@ CALLS = {
     },
     "calibrate": {"prior": W, "items": 2, "replications": 50, "model": "btl", "policy": None, "judges": None},
     "check_risk": {"prior": W, "items": 2, "checks": "floor", "costs": [0.01], "replications": 100},
-    "Experiment": {"items": ["a", "b"], "policy": POLICY, "seed": 0},
+    "Experiment": {"items": ["a", "b"], "policy": POLICY, "seed": 0, "expiry": 60},
 }
 
 
 def numbers_of(result):
-    if isinstance(result, np.ndarray):
-        return result
+    """All the numbers that a result shows, or that a setting holds."""
+    if isinstance(result, br.Experiment):
+        result.tell(result.ask(), "left")
+        return [*numbers_of(result.policy), *numbers_of(result.result())]
+    if isinstance(result, br.Study):
+        return numbers_of([(cell.policy, cell.truth, cell.judges) for cell in result.cells])
     if hasattr(result, "table"):
-        return result.table.select_dtypes("number")
-    return getattr(result, "theta", getattr(result, "weights", 0))
+        return numbers_of(result.table.select_dtypes("number").to_numpy(float))
+    if dataclasses.is_dataclass(result):
+        return numbers_of([getattr(result, field.name) for field in dataclasses.fields(result)])
+    if isinstance(result, list | tuple):
+        return [number for part in result for number in numbers_of(part)]
+    return np.ravel(result).tolist() if isinstance(result, np.ndarray | numbers.Real) else []
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_junk_in_any_argument_gives_an_answer_or_a_clear_error(name):
     faults = []
-    getattr(br, name)(**CALLS[name])  # the call is sound until the junk goes in
+    assert numbers_of(getattr(br, name)(**CALLS[name]))  # the call is sound until the junk goes in
     for argument in CALLS[name]:
         for junk in JUNK:
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     result = getattr(br, name)(**CALLS[name] | {argument: junk})
-                assert not np.isnan(numbers_of(result)).any(axis=None)
+                assert not np.isnan(np.array(numbers_of(result), float)).any()
             except br.BayesrankError:
                 pass
             except Exception as error:
