@@ -69,8 +69,8 @@ class Support:
                 f"Draws from a Euclidean support with a gap are limited to {_MOST_ITEMS_BY_REJECTION} items, "
                 f"not {items}. Use norm='max' or gap=0."
             )
-        reach = math.sqrt(self.radius**2 - self._packed_norm((items - 1) // 2, items // 2) ** 2)
-        fill_from_ball(out, free, seed, first, self.radius, self.gap, reach)
+        farthest = math.sqrt(self.radius**2 - self._packed_norm((items - 1) // 2, items // 2) ** 2)
+        fill_from_ball(out, free, seed, first, self.radius, self.gap, farthest)
         return out
 
     def _side_chances(self, items: int) -> np.ndarray:

@@ -104,7 +104,7 @@ class Status(Result):
     @property
     def warnings(self) -> list[str]:
         """What the checks found, with the advice that fits an experiment."""
-        from bayesrank.fitting.judges import p_text
+        from bayesrank.fitting.judge_fit import p_text
 
         judges = self.checks.judges
         allowed = " The scores allow for it." * (not self._standing.on_support)

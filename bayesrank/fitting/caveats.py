@@ -35,25 +35,27 @@ def _pairs(pairs: list[tuple[str, str]], word: str) -> str:
     return _some([f"{listing([one])} {word} {listing([two])}" for one, two in pairs[:_SHOWN]], len(pairs))
 
 
+def on_groups(found: Existence, consequence: str) -> list[str]:
+    if len(found.groups) < 2:
+        return []
+    return [
+        f"No MLE exists: the items form {len(found.groups):,} groups that never met ({_sets(found.groups)}). "
+        f"{consequence} To join them, compare {_pairs(found.joins, 'with')}."
+    ]
+
+
+def on_components(found: Existence, basis: str | None) -> list[str]:
+    faults = ((found.unbeaten, "never lost to the rest"), (found.winless, "never beat the rest"))
+    blame = "; ".join(f"{_sets(sets)} {fault}" for sets, fault in faults if sets)
+    rests = f" The size of a lead between components comes from {basis}, not from the data." if basis else ""
+    split = f"the wins split the items into {len(found.components):,} strong components"
+    return [f"No MLE exists: {split}. To blame: {blame}.{rests}"] if blame else []
+
+
 def on_existence(fit: Estimate, found: Existence, basis: str | None) -> list[str]:
     """Why no MLE exists and what would mend that. ``basis`` is what the scores rest on, if there are any."""
-    said = []
-    if len(found.groups) > 1:
-        said.append(
-            f"No MLE exists: the items form {len(found.groups):,} groups that never met "
-            f"({_sets(found.groups)}). Ranks and scores hold within a group only, with no order between "
-            f"groups. To join them, compare {_pairs(found.joins, 'with')}."
-        )
-    if fit.is_split:
-        faults = ((found.unbeaten, "never lost to the rest"), (found.winless, "never beat the rest"))
-        blame = "; ".join(f"{_sets(sets)} {fault}" for sets, fault in faults if sets)
-        rests = (
-            f" The size of a lead between components comes from {basis}, not from the data." if basis else ""
-        )
-        said.append(
-            f"No MLE exists: the wins split the items into {len(found.components):,} strong components. To "
-            f"blame: {blame}.{rests}"
-        )
+    said = on_groups(found, "Ranks and scores hold within a group only, with no order between groups.")
+    said += on_components(found, basis) if fit.is_split else []
     if found.repairs and not fit.learned:
         said.append(
             f"It takes at least {counted(len(found.repairs), 'more win')} for the MLE to exist, "

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesrank.fitting.estimate import Estimate
-from bayesrank.fitting.judges import odd_judges, p_text
+from bayesrank.fitting.judge_fit import odd_judges, p_text
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import Laplace

@@ -12,15 +12,15 @@ import pandas as pd
 from bayesrank.arguments import MODELS, whole_number
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.errors import InputError
-from bayesrank.fitting.caveats import effect_sentences
+from bayesrank.fitting.caveats import effect_sentences, on_components, on_groups
 from bayesrank.fitting.estimate import under_prior
 from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.result import Fit, Options
 from bayesrank.fitting.uncertainty import Uncertainty, effects_table
-from bayesrank.inference import caveats, orders
+from bayesrank.inference import orders
 from bayesrank.inference.diagnostics import Diagnostics, Sample
 from bayesrank.inference.libraries import load
-from bayesrank.inference.strain import SupportCheck, check_support
+from bayesrank.inference.prior_check import SupportCheck, check_support
 from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
 from bayesrank.model.graph import Graph
@@ -282,15 +282,20 @@ class Posterior(Result):
         """Sentences on what the data leave open, so that the prior alone decides it."""
         if not len(self.comparisons):
             return ["There are no comparisons, so this is the prior."]
-        return caveats.left_to_prior(self._fit, on_support=self.anchor is not None)
+        if self._fit.mle_exists:
+            return []
+        found = self._fit.existence
+        said = on_groups(found, "Any order between groups comes from the prior, not from the data.")
+        # On a Support no lead is unbounded, and support_check says if the radius holds an item back.
+        return said + (on_components(found, "the prior") if self.anchor is None else [])
 
     @property
     def warnings(self) -> list[str]:
         """Every caveat: on the draws, the support, the reading, and data that the model does not suit."""
-        strain = self.support_check.notes() if isinstance(self.prior, Support) else []
+        of_prior = self.support_check.notes() if isinstance(self.prior, Support) else []
         misfits = self._fit.checks.warnings if len(self.comparisons) else []
         doubt = [] if self.reliable else [self.verdict]
-        return [*doubt, *strain, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
+        return [*doubt, *of_prior, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
 
     def remarks(self) -> list[str]:
         """The notes that are not warnings."""

@@ -12,8 +12,14 @@ from bayesrank.policies.tally import ASKED, COMPARISONS, ENGINE, GO_ON, KEY, PIC
 from bayesrank.priors import Support
 from bayesrank.support.alternatives import DESIGN
 from bayesrank.support.api import checked_problem
+from bayesrank.support.constrained_mle import (
+    fill_glr,
+    maximise_likelihood,
+    read_estimate,
+    separated,
+    start_afresh,
+)
 from bayesrank.support.design import solve_design
-from bayesrank.support.likelihood import fill_glr, maximise_likelihood, read_estimate, separated, start_afresh
 from bayesrank.support.mirror import PAPER_ITERATIONS, PAPER_STEP, mirror_descent
 
 _TOLERANCE = 1e-4

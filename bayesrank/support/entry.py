@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesrank.arguments import ROUNDING
 from bayesrank.numerics.jit import lean_kernel
+from bayesrank.support.constrained_mle import fill_glr, maximise_likelihood, read_estimate, start_afresh
 from bayesrank.support.design import solve_design
-from bayesrank.support.likelihood import fill_glr, maximise_likelihood, read_estimate, start_afresh
 from bayesrank.support.mirror import mirror_descent
 
 Array = np.ndarray

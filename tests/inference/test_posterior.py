@@ -153,8 +153,12 @@ def test_a_matrix_without_wins_gives_the_prior(prior):
     ("rows", "prior", "sentence"),
     [
         (["ab", "ba", "cd", "dc"], br.Normal(), "2 groups that never met"),
-        (["ab", "ba", "cd", "dc"], W, "To join two, compare '[ab]' and '[cd]'"),
-        (["ab", "ab", "bc", "cb"], br.Normal(), "'a' never lost to the rest. The size of those leads"),
+        (["ab", "ba", "cd", "dc"], W, "To join them, compare '[ab]' with '[cd]'"),
+        (
+            ["ab", "ab", "bc", "cb"],
+            br.Normal(),
+            "'a' never lost to the rest. The size of a lead .* the prior",
+        ),
     ],
 )
 def test_what_only_the_prior_decides_is_named(rows, prior, sentence):
