@@ -105,7 +105,7 @@ class Outputs:
         """A folder to write in. If all goes well, its files take their places."""
         with _drafts_in(self.folder) as drafts:
             yield drafts
-            new = {file.name: _digest(file) for file in sorted(drafts.iterdir()) if file.suffix != _RECORD}
+            new = {file.name: _digest(file) for file in sorted(drafts.iterdir())}
             self.adopt_copies(drafts)
             self.check(new)
             known = self.recorded()
@@ -113,22 +113,3 @@ class Outputs:
             for name in new:
                 _move(drafts / name, self.folder / name)
             self._note({name: [digest] for name, digest in new.items()})
-
-
-def _lone_file(path: Path) -> tuple[Outputs, str]:
-    path = Path(os.path.realpath(path))  # whoever names a link means what it points to
-    return Outputs(path.parent, path.name), path.name
-
-
-def check_file(path: Path) -> None:
-    """Stop unless this file may be written."""
-    outputs, name = _lone_file(path)
-    outputs.check([name])
-
-
-@contextmanager
-def writing_file(path: Path) -> Iterator[Path]:
-    """A path to write to. If all goes well, that file takes the place of ``path``."""
-    outputs, name = _lone_file(path)
-    with outputs.writing() as drafts:
-        yield drafts / name

@@ -54,10 +54,6 @@ def assert_refused(command, *names):
         (SIMULATE, ".lock"),
         (PAPER, "table1.csv report-table1.md"),
         ("paper --out out", "table2.csv risk_formula.csv report.md"),
-        ("fit votes.csv --plot out/a.png", "a.png"),
-        ("fit votes.csv --plot-graph out/a.svg", "a.svg"),
-        ("posterior votes.csv --save out/a.nc", "a.nc"),
-        ("posterior votes.csv --plot-ranks out/a.pdf", "a.pdf"),
     ],
 )
 def test_the_users_files_stop_a_command_before_any_work(out, command, names):
@@ -72,7 +68,6 @@ def test_the_users_files_stop_a_command_before_any_work(out, command, names):
         (REPORT, "--replications 9", "summary.tex"),
         (SIMULATE, "--replications 9", "study.json"),
         (PAPER, "--seed 1", "table1.md"),
-        ("fit votes.csv --plot out/a.svg", "--prior-scale 0.1", "a.svg"),
     ],
 )
 def test_our_file_is_replaced_until_the_user_edits_it(out, command, change, name):
@@ -176,3 +171,10 @@ def test_a_study_resumes_from_later_files_that_were_copied_in(out):
     shutil.copytree("cluster", out, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     assert run(f"{REPORT} --replications 7").exit_code == 0
     assert len(br.load_runs(out).table) == 9
+
+
+def test_a_file_that_is_named_is_replaced_and_nothing_is_left_beside_it(out):
+    (out / "a.svg").write_text("an earlier plot")
+    assert run("fit votes.csv --plot out/a.svg").exit_code == 0
+    assert "<svg" in (out / "a.svg").read_text()
+    assert os.listdir(out) == ["a.svg"]

@@ -10,7 +10,6 @@ from bayesrank.cli import options
 from bayesrank.cli.printing import remark, show
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
-from bayesrank.outputs import writing_file
 
 if TYPE_CHECKING:
     from bayesrank.fitting.result import Fit
@@ -123,5 +122,4 @@ def _save_plots(fit: "Fit", scores: Path | None, graph: Path | None) -> None:
             if path is not None:
                 figure, (ax,) = new_figure(size=size)
                 draw(ax=ax)
-                with writing_file(path) as draft:
-                    figure.savefig(draft, dpi=200)
+                figure.savefig(path, dpi=200)

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from bayesrank.arguments import MODELS
-from bayesrank.outputs import check_file
 
 output_format = click.option(
     "--format", "output_format", type=click.Choice(["table", "json", "csv"]), default="table"
@@ -28,8 +27,6 @@ def output_file(name: str, help: str, suffixes: tuple[str, ...]) -> Callable[[An
             raise click.BadParameter(f"end the name in {' or '.join(suffixes)}.")
         if path is not None and not path.parent.is_dir():
             raise click.BadParameter(f"there is no folder {str(path.parent)!r}. Create it first.")
-        if path is not None:
-            check_file(path)
         return path
 
     kind = click.Path(dir_okay=False, writable=True, path_type=Path)

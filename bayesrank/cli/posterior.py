@@ -10,7 +10,6 @@ from bayesrank.cli import options, printing
 from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
-from bayesrank.outputs import writing_file
 
 _TABLES = ("items", "pairs", "ranks", "rankings", "support")
 
@@ -115,7 +114,6 @@ def command(
         size = ranks_size(min(len(result.items), 40)) if name == "ranks" else (5.5, 4.6)
         figure, (ax,) = new_figure(size=size)
         getattr(result, f"plot_{name}")(ax)
-        with writing_file(path) as draft:
-            figure.savefig(draft, dpi=200)
+        figure.savefig(path, dpi=200)
     if not result.reliable:
         raise SystemExit(1)

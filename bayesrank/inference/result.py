@@ -25,7 +25,7 @@ from bayesrank.inference.target import Target
 from bayesrank.inference.trace import build_trace, replicate
 from bayesrank.model.graph import Graph
 from bayesrank.model.terms import effect_names
-from bayesrank.outputs import writing_file
+from bayesrank.outputs import replacing
 from bayesrank.priors import DEFAULT_PRIOR, MOST_RADIUS, Prior, Support
 from bayesrank.results import Result, counted
 from bayesrank.support import api as sequential
@@ -110,7 +110,7 @@ class Posterior(Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trace as NetCDF, which ``arviz.from_netcdf`` reads."""
-        with writing_file(Path(path)) as draft:
+        with replacing(Path(path).resolve()) as draft:
             self.trace.to_netcdf(draft, engine="h5netcdf")
 
     @cached_property
