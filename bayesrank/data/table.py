@@ -93,12 +93,16 @@ def _factorised(cells: Any) -> tuple[np.ndarray, list[Any]]:
     if isinstance(cells, pd.arrays.NumpyExtensionArray):
         cells = np.asarray(cells)  # which is factorised without a separate search for missing values
     try:
-        codes, values = pd.factorize(cells)
+        codes, distinct = pd.factorize(cells)
+        # A hash table takes TRUE for 1, and FALSE for 0.
+        is_mixed = cells.dtype == object and {0, 1} & set(distinct) and bool in set(map(type, cells))
     except TypeError:  # lists or objects in the cells
-        codes, values = pd.factorize(np.array([cell_text(cell) for cell in cells], object))
+        is_mixed = True
+    if is_mixed:
+        codes, distinct = pd.factorize(np.array([cell_text(cell) for cell in cells], object))
     if (codes < 0).any():
-        return np.where(codes < 0, len(values), codes), [*values.tolist(), ""]
-    return codes, values.tolist()
+        return np.where(codes < 0, len(distinct), codes), [*distinct.tolist(), ""]
+    return codes, distinct.tolist()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,10 @@ from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.links import cdf
 from bayesrank.numerics.jit import lean_kernel
 
-_TELLING = 3.5  # a fixed design passes this z in one file of 2,000
+_USUAL_Z = (
+    -6.0,
+    4.0,
+)  # wide, as real rows vary more than the model says; wider still for the rarer, reversed kind
 _LEAST_ROWS, _ROWS_PER_ITEM = 2**15, 8
 
 
@@ -23,8 +26,14 @@ def chosen_adaptively(mle: Estimate) -> str:
     if mle.comparisons.adaptive:
         return "the data say so"
     z = look_ahead(mle)
-    shown = abs(z) > _TELLING and not _is_sorted(mle.comparisons)
+    shown = not _USUAL_Z[0] < z < _USUAL_Z[1] and not _is_sorted(mle.comparisons)
     return f"the order of the rows shows it, z = {z:.1f}" if shown else ""
+
+
+def is_fixed(mle: Estimate) -> bool:
+    """Whether the design looks fixed in advance. Uneven counts of summed rows have no history to tell by."""
+    has_history = np.median(mle.comparisons.weight[:_LEAST_ROWS]) <= 1
+    return bool(has_history or not np.ptp(mle.pairs.trials) > 1e-9) and not chosen_adaptively(mle)
 
 
 def look_ahead(mle: Estimate) -> float:
@@ -42,10 +51,11 @@ def look_ahead(mle: Estimate) -> float:
 
 
 def _is_sorted(rows: Comparisons) -> bool:
-    """Whether each winner's or each loser's rows stand together, so that their order is no history."""
+    """Whether the rows are sorted by something that depends on the outcomes, so that they are no history."""
     decided = rows.share != 0.5
     sides = np.where(rows.share > 0.5, [rows.left, rows.right], [rows.right, rows.left])[:, decided]
-    return any(np.count_nonzero(np.diff(items)) < len(np.unique(items)) for items in sides)
+    keys = (*sides, rows.share, rows.weight)
+    return any(0 < np.count_nonzero(np.diff(key)) < len(np.unique(key)) for key in keys)
 
 
 @lean_kernel

@@ -1,8 +1,9 @@
 """How much of an order the comparisons hold. Every kind of result takes that from here.
 
 The usual formula, one less the errors' share of the scores' variance, believes a stretched MLE: it gives 0.85
-to coin flips whose pairs were chosen adaptively. A posterior with a learned scale does not depend on how they
-were chosen.
+to coin flips whose pairs were chosen adaptively. It is also far too low where comparisons are few. A
+posterior with a learned scale has neither fault. But it takes the design to know nothing of the scores, so
+where a fixed design set like against like, the usual formula is the one that is right.
 """
 
 import math
@@ -23,12 +24,14 @@ _MANY_PAIRS, _PAIRS_PER_ITEM = 50_000, 25
 
 
 class Reliability:
-    """Of these centred scores, given the comparisons behind an estimate with these errors."""
+    """Of these centred scores, given the comparisons behind an estimate with these errors.
 
-    def __init__(self, errors: Uncertainty, scores: np.ndarray) -> None:
-        self._errors, self._scores, pairs = errors, scores, errors.estimate.pairs
-        many = len(pairs.wins) > max(_MANY_PAIRS, _PAIRS_PER_ITEM * pairs.items)
-        self._is_plain = many and not errors.estimate.precision[0]
+    ``fixed`` says that the estimate is the MLE, and that no answer can have swayed the choice of pairs.
+    """
+
+    def __init__(self, errors: Uncertainty, scores: np.ndarray, fixed: bool = False) -> None:
+        self._errors, self._scores, self._fixed, pairs = errors, scores, fixed, errors.estimate.pairs
+        self._is_plain = fixed and len(pairs.wins) > max(_MANY_PAIRS, _PAIRS_PER_ITEM * pairs.items)
 
     @cached_property
     def posterior(self) -> Estimate:
@@ -37,24 +40,28 @@ class Reliability:
         return fit if fit.learned else under_prior(fit.comparisons, fit.model, graph, DEFAULT_PRIOR)
 
     @cached_property
+    def _usual(self) -> float:
+        """Zero unless it is far beyond what chance gives, as it runs high on a few coin flips."""
+        size, items = self._scores @ self._scores, len(self._scores)
+        noise = float(self._errors.variances.values.sum()) if self._fixed else math.inf
+        least = 1 + _Z * math.sqrt(2 / items) if self._is_plain else 2 + 4 * math.sqrt(2 / items)
+        return float(1 - noise / size) if size > least * noise else 0.0
+
+    @cached_property
     def value(self) -> float:
         """The squared correlation that the scores are expected to have with the true ones."""
-        scores = self._scores
-        if not (size := scores @ scores) > 1e-20:
-            return 0.0
-        if self._is_plain:
-            return max(0.0, 1 - float(self._errors.variances.values.sum() / size))
-        learned = self.posterior.learned
-        assert learned is not None
-        # By Akaike's rule, a scale that gains less than this is no better than none.
-        return learned.squared_correlation(scores / math.sqrt(size)) if learned.gain > 1 else 0.0
+        size = math.sqrt(self._scores @ self._scores)
+        if self._is_plain or size < 1e-10:
+            return self._usual
+        assert self.posterior.learned is not None
+        return max(self._usual, self.posterior.learned.squared_correlation(self._scores / size))
 
     @cached_property
     def order_found(self) -> bool:
         """Whether the comparisons speak against items that are all level."""
+        if self._usual or self._is_plain:
+            return bool(self._usual)
         fit = self._errors.estimate
-        if self._is_plain:
-            return self.value > _Z * math.sqrt(2 / fit.pairs.items)
         posterior = self.posterior
         assert posterior.learned is not None
         if posterior.learned.gain > _LEAST_GAIN:

@@ -14,7 +14,7 @@ from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.fitting import caveats
-from bayesrank.fitting.adaptivity import chosen_adaptively
+from bayesrank.fitting.adaptivity import chosen_adaptively, is_fixed
 from bayesrank.fitting.clusters import cluster_codes
 from bayesrank.fitting.estimate import Estimate, estimate
 from bayesrank.fitting.existence import Existence, existence
@@ -114,7 +114,8 @@ class Fit(Result):
 
     @cached_property
     def _reliability(self) -> Reliability:
-        return Reliability(self._uncertainty, self._estimate.scores)
+        fit = self._estimate
+        return Reliability(self._uncertainty, fit.scores, self.options.prior is None and is_fixed(fit))
 
     @property
     def reliability(self) -> float:

@@ -121,7 +121,7 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
     heights = log_evidence + log_prior(t)
     density = np.exp(heights - heights.max())
     chances, scales = density / density.sum(), np.exp(t)
-    cumulative, best = chances.cumsum(), log_evidence.argmax()
+    cumulative, best, gain = chances.cumsum(), log_evidence.argmax(), max(float(log_evidence.max()), 0.0)
     low, high = np.interp([0.025, 0.975], cumulative, scales).tolist()
     typical = 0.5 * math.log(chances @ scales**2)
     first, last = np.searchsorted(cumulative, [1e-4, 1 - 1e-4]).tolist()
@@ -137,8 +137,8 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
         means - (means @ mixed)[:, None],
         variances / (variances @ mixed),
         {"mean": float(chances @ scales), "low": low, "high": high},
-        max(float(log_evidence[best]), 0.0),
-        [(share, step) for share, step in zip(basis[best], steps, strict=True) if share],
+        gain,
+        [(share, step) for share, step in zip(basis[best], steps, strict=True) if share and gain],
     )
 
 
