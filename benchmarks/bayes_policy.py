@@ -4,7 +4,6 @@ import time
 import tracemalloc
 
 import numpy as np
-from bayesrank.policies.standing import standing
 
 import bayesrank as br
 from benchmarks.timing import best_time, duration, print_table
@@ -21,7 +20,7 @@ POLICIES = {
 
 def step_time(policy, items, runs, batch=1):
     """Seconds a comparison inside ``simulate``, refits and checkpoints included."""
-    scores = policy.prior.sample(items, runs)
+    scores = (policy.prior if isinstance(policy.prior, br.Support) else br.Normal()).sample(items, runs)
     start = time.perf_counter()
     played = br.simulate(policy, scores, workers=1, batch=batch)
     return (time.perf_counter() - start) / played.table["comparisons"].sum()
@@ -64,7 +63,6 @@ def live(items):
     tracemalloc.stop()
     calls = {
         "Start from counts": lambda: state.restart(0, wins, 100 * items),
-        "Standing": lambda: standing(state),
         "Forecast": lambda: br.forecast(state),
     }
     times = {name: duration(best_time(call, 0.3, warm=items < 100)) for name, call in calls.items()}

@@ -4,18 +4,16 @@
 """
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
-from bayesrank.policies.standing import standing
 
 import bayesrank as br
 from bayesrank.figures.style import new_figure
 from bayesrank.tables import with_error
 from benchmarks import bayes_reference as reference
 from benchmarks.bayes_reference import faults, spread_scores
-from benchmarks.timing import print_table
+from benchmarks.timing import print_table, run_sections
 
 ROOT = Path(__file__).parents[1]
 SELECTIONS = {"Bayes": br.ExpectedLoss(), "Information gain": br.InformationGain(), "Uniform": br.Uniform()}
@@ -190,25 +188,22 @@ def savings():
     print_table(rows)
 
 
-def coins():
-    """What coin flips end as, with confidence 0.95 and tolerance 0.5."""
-    rows, policy = [], br.bayes_policy(confidence=0.95, tolerance=0.5)
-    for items, runs in ((2, 1000), (10, 300), (30, 30)):
-        played, state, claims = (
-            br.simulate(policy, np.zeros(items), replications=runs, keep_wins=True),
-            br.State(policy, items),
-            [],
-        )
-        for wins in played.wins:
-            state.restart(0, wins, int(wins.sum()))
-            claims.append(standing(state).undecided.sum() < items * (items - 1))
-        rows.append(
-            {
-                "Coin flips: K": items,
-                "Comparisons": mean(played.table["comparisons"]),
-                "Runs that tell any pair apart": np.mean(claims),
-            }
-        )
+def scale():
+    """What learning the scale costs where Normal(1.5) is right, and gains where it is not."""
+    rows = []
+    for items, stop, runs in (
+        (10, {"budget": 500}, 3000),
+        (30, {"budget": 600}, 600),
+        (10, {"cost": 0.01}, 3000),
+    ):
+        rows.append({"K": items, "Stop": ", ".join(f"{name}={value}" for name, value in stop.items())})
+        for sd in (0.5, 1.5, 4):
+            tables = [
+                br.simulate(br.bayes_policy(prior, **stop), br.Normal(sd), items, runs).table
+                for prior in (None, br.Normal())
+            ]
+            learned, stated = (one["kendall"] + stop.get("cost", 0) * one["comparisons"] for one in tables)
+            rows[-1][f"True sd {sd}"] = mean(1 + (learned - stated) / stated.mean())
     print_table(rows)
 
 
@@ -249,7 +244,7 @@ def forecast():
         (150, {"cost": 0.05}, 4), (150, sure | {"top": 10}, 10),
     ):  # fmt: skip
         policy = br.bayes_policy(**options)
-        played = br.simulate(policy, policy.prior, items, runs)
+        played = br.simulate(policy, br.Normal(), items, runs)
         lengths, state, ratios = played.table["comparisons"], br.State(policy, items), []
         for run in range(min(runs, 6)):
             half = br.simulate(policy, played.truth[: run + 1], cap=int(lengths[run] // 2), keep_wins=True)
@@ -267,14 +262,5 @@ def forecast():
     print_table(rows)
 
 
-SECTIONS = {
-    each.__name__: each
-    for each in (comparison, budget, cost, confidence, crowds, savings, coins, robustness, forecast)
-}
-
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(SECTIONS):
-        sys.exit(f"There is no section {', '.join(unknown)}. Choose from {', '.join(SECTIONS)}.")
-    for section in sys.argv[1:] or SECTIONS:
-        print(f"## {section}: {SECTIONS[section].__doc__}\n")
-        SECTIONS[section]()
+    run_sections(comparison, budget, cost, confidence, crowds, savings, scale, robustness, forecast)

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import sys
 import time
 
 import pandas as pd
@@ -24,6 +25,16 @@ def duration(seconds):
     if value < 1:
         value, unit = seconds * 1e6, "µs"
     return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
+
+
+def run_sections(*functions):
+    """Those that the command line names, or all of them."""
+    sections = {each.__name__: each for each in functions}
+    if unknown := set(sys.argv[1:]) - set(sections):
+        sys.exit(f"There is no section {', '.join(unknown)}. Choose from {', '.join(sections)}.")
+    for name in sys.argv[1:] or sections:
+        print(f"## {name}: {sections[name].__doc__}\n")
+        sections[name]()
 
 
 def print_table(rows):
