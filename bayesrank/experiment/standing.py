@@ -89,6 +89,10 @@ class Standing:
         return Reliability(self.errors, self.scores)
 
     @property
+    def aims_at_top(self) -> bool:
+        return any(getattr(rule, "top", None) for rule in self.state.policy.built_in_rules)
+
+    @property
     def is_certain(self) -> bool:
         """Whether the stop itself has told apart the pairs that it is about."""
         return self.separated or (self.stop is not None and self.stop.tolerance == 0)

@@ -131,6 +131,8 @@ class Status(Result):
             by = f" by more than {stop.tolerance:g}" * bool(stop.tolerance)
             below = f"left out beats one of the first {stop.top}" if stop.top else "beats one above it"
             said.append(f"With {100 * stop.confidence:g}% confidence, no item {below}{by}.")
+        if self._standing.aims_at_top:
+            said.append("The questions aim at the top, so scores far from the cut rest largely on the prior.")
         places = np.argwhere(self._standing.undecided)
         if len(places):
             first = "; ".join(

@@ -18,6 +18,7 @@ _USUAL_Z = (
     -6.0,
     4.0,
 )  # wide, as real rows vary more than the model says; wider still for the rarer, reversed kind
+_SHORT, _SHUFFLES = 2000, 64
 _LEAST_ROWS, _ROWS_PER_ITEM = 2**15, 8
 
 
@@ -25,9 +26,11 @@ def chosen_adaptively(mle: Estimate) -> str:
     """What shows that they were, or nothing."""
     if mle.comparisons.adaptive:
         return "the data say so"
-    z = look_ahead(mle)
-    shown = not _USUAL_Z[0] < z < _USUAL_Z[1] and not _is_sorted(mle.comparisons)
-    return f"the order of the rows shows it, z = {z:.1f}" if shown else ""
+    rows, z = mle.comparisons, look_ahead(mle)
+    shown = not _USUAL_Z[0] < z < _USUAL_Z[1]
+    if not shown and z > 1 and len(rows) <= _SHORT:
+        shown = (z := equal_records(rows)) > _USUAL_Z[1]
+    return f"the order of the rows shows it, z = {z:.1f}" if shown and not _is_sorted(rows) else ""
 
 
 def is_fixed(mle: Estimate) -> bool:
@@ -48,6 +51,37 @@ def look_ahead(mle: Estimate) -> float:
     count = max(_LEAST_ROWS, _ROWS_PER_ITEM * len(scores))
     ends = [slice(None)] if len(rows) <= 2 * count else [slice(count), slice(-count, None)]
     return max(map(test, ends), key=abs)
+
+
+def equal_records(rows: Comparisons) -> float:
+    """The z by which items meet on closer records of wins than they would with the rows shuffled.
+
+    In a short tournament the fitted scores take up much of the surprises, and this is the sharper sign.
+    """
+    orders = np.tile(np.arange(len(rows)), (_SHUFFLES + 1, 1))
+    orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    gaps, records = np.zeros(len(orders)), np.zeros((len(orders), 2, len(rows.items)))
+    _add_gaps(rows.left, rows.right, rows.share, orders, records, gaps)
+    own, shuffled = np.log(gaps[0] + 1e-9), np.log(gaps[1:] + 1e-9)
+    return float((shuffled.mean() - own) / (shuffled.std() + 1e-9))
+
+
+@lean_kernel
+def _add_gaps(
+    left: np.ndarray,
+    right: np.ndarray,
+    share: np.ndarray,
+    orders: np.ndarray,
+    records: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    for at in range(len(orders)):
+        lead, played = records[at, 0], records[at, 1]
+        for row in orders[at]:
+            one, two = left[row], right[row]
+            gaps[at] += (lead[one] - lead[two]) ** 2 / (played[one] + played[two] + 1)
+            lead[one], lead[two] = lead[one] + share[row] - 0.5, lead[two] - share[row] + 0.5
+            played[one], played[two] = played[one] + 1, played[two] + 1
 
 
 def _is_sorted(rows: Comparisons) -> bool:

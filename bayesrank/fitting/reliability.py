@@ -17,8 +17,8 @@ from bayesrank.model.graph import Graph
 from bayesrank.priors import DEFAULT_PRIOR
 
 NO_ORDER = "No order has been found: coin flips would explain the outcomes as well."
-_Z = 1.96
-_LEAST_GAIN = _Z**2 / 2  # of the log evidence. Coin flips pass it once in 40, as a scale cannot be negative
+_Z = 2.33  # one-sided, once in 100
+_LEAST_GAIN = _Z**2 / 2  # of the log evidence
 # With so many pairs, and so many for each item, the usual formula is right and far quicker.
 _MANY_PAIRS, _PAIRS_PER_ITEM = 50_000, 25
 

@@ -123,13 +123,13 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
     chances, scales = density / density.sum(), np.exp(t)
     cumulative, best, gain = chances.cumsum(), log_evidence.argmax(), max(float(log_evidence.max()), 0.0)
     low, high = np.interp([0.025, 0.975], cumulative, scales).tolist()
-    typical = 0.5 * math.log(chances @ scales**2)
     first, last = np.searchsorted(cumulative, [1e-4, 1 - 1e-4]).tolist()
     kept = np.linspace(first, last, _SCALES).round().astype(int)
     mixed = chances[kept] * np.gradient(kept) if last > first else np.ones(_SCALES)
     mixed /= mixed.sum()
     means = np.array([step.sites.theta for step in steps]).T @ basis[kept].T
     variances = np.exp(basis[kept] @ np.log([step.variance for step in steps]))
+    typical = float(np.interp(variances @ mixed, np.maximum.accumulate(variances), t[kept]))
     return LearnedScale(
         means @ mixed,
         sites_at(typical, min(steps, key=lambda step: abs(step.t - typical)).sites),

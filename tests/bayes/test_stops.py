@@ -111,7 +111,7 @@ def test_the_promise_holds_on_the_hardest_scores(case):
     _, scores, top, runs, options = case
     stop = br.ConfidenceStop(0.9, 0.5, top)
     policy = br.Policy(options.get("selection", br.ExpectedLoss()), stop, model=options.get("model", "btl"))
-    played = br.simulate(policy, scores, replications=runs // 10, batch=options.get("batch", 1))
+    played = br.simulate(policy, scores, replications=max(runs // 10, 8), batch=options.get("batch", 1))
     assert set(played.table["reason"]) == {"confidence"}
     assert_rare(reference.faults(played, 0.5, top), 0.1)
 

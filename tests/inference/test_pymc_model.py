@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
@@ -26,10 +27,26 @@ def no_compiler():
         yield
 
 
-@pytest.mark.parametrize("model", ["btl", "thurstone"])
-def test_nuts_samples_the_density_of_the_pymc_model(model):
+def test_the_order_effect_reaches_the_trace_and_both_samplers_agree_on_it():
+    votes = pd.DataFrame(
+        {"left": list("abbcca"), "right": list("bacbac"), "share": [0.8, 0.5, 0.7, 0.6, 0.4, 0.9]}
+    )
+    groups = ["prior", "posterior_predictive", "log_likelihood"]
+    ours = br.posterior(votes.assign(weight=10), order_effect=True, groups=groups, draws=1000)
+    theirs = pymc_draws(ours._target, 2, 300, 0)
+    (mean,), (error,) = batch_mean(theirs.effects)
+    assert abs(ours.effects.loc["order", "estimate"] - mean) < 4 * error + 0.02 < 0.2 < mean
+    assert float(ours.trace["prior"]["order"].std()) == pytest.approx(2, abs=0.1)
+    total = ours.trace["log_likelihood"]["outcome"].sum("observation")
+    np.testing.assert_allclose(total, ours._target.log_likelihood(ours._sample.draws.theta))
+    with pytest.raises(br.InputError, match="no order effect"):
+        br.posterior(votes, br.Support(), order_effect=True)
+
+
+@pytest.mark.parametrize(("model", "shape"), [("btl", 1), ("thurstone", 2)])
+def test_nuts_samples_the_density_of_the_pymc_model(model, shape):
     """Up to a constant, once the mean score is integrated out and the change of variables is allowed for."""
-    target = Target.from_matrix(WINS, br.Normal(2, learned=True), model)
+    target = Target.from_matrix(WINS, br.Normal(2, True, shape), model)
     frame, built = under_normal.laplace_frame(target), build_model(target, "abc")
     logp, density, offsets = built.compile_logp(), under_normal.density(target, frame), []
     for point in np.random.default_rng(0).normal(size=(4, 4)):

@@ -270,3 +270,8 @@ def test_a_damaged_file_gives_finite_scores_or_a_clear_error(tmp_path, name):
         except br.InputError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def test_true_and_one_in_a_column_are_two_items():
+    frame = pd.DataFrame({"winner": [True, 1, "x", "x"], "loser": ["x", "x", 1, True]})
+    assert br.fit(frame).table["score"].to_dict() == {"1": 0, "True": 0, "x": 0}

@@ -1,0 +1,131 @@
+"""The model layer against plain computations: differences, SciPy, and brute force."""
+
+import numba
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from scipy.special import log_expit, log_ndtr
+
+from bayesrank.model.graph import Graph
+from bayesrank.model.hessian import Hessian
+from bayesrank.model.laplace import Laplace
+from bayesrank.model.likelihood import expand, total_loss
+from bayesrank.model.mode import SCRATCH, find_mode, mode
+from bayesrank.model.pairs import Pairs
+from bayesrank.model.propagation import chance_above
+from bayesrank.model.scale import learn_scale
+
+LOG_CDF = (log_expit, log_ndtr)
+
+
+def random_pairs(items, rows, effects, seed=0):
+    generator = np.random.default_rng(seed)
+    first = generator.integers(items, size=rows)
+    second = (first + generator.integers(1, items, rows)) % items
+    ends = first.astype(np.uint32), second.astype(np.uint32)
+    return Pairs(
+        items, *ends, generator.normal(size=(rows, effects)), *generator.integers(1, 5, (2, rows)) / 2
+    )
+
+
+def design(pairs):
+    items = np.eye(pairs.items)
+    return np.hstack([items[pairs.first] - items[pairs.second], pairs.covariates])
+
+
+def log_likelihood(model, pairs, theta):
+    gaps = theta @ design(pairs).T
+    return LOG_CDF[model](gaps) @ pairs.wins + LOG_CDF[model](-gaps) @ pairs.losses
+
+
+@pytest.mark.parametrize("model", [0, 1])
+@pytest.mark.parametrize("effects", [0, 2])
+def test_the_gradient_and_the_curvature_are_those_of_the_likelihood(model, effects):
+    pairs, generator = random_pairs(5, 30, effects), np.random.default_rng(1)
+    theta, precision = generator.normal(size=5 + effects), generator.random(5 + effects)
+
+    def expanded(point):
+        gradient, curvature = np.empty(len(point)), np.empty(30)
+        return expand(model, pairs, precision, point, gradient, curvature, True), gradient, curvature
+
+    value, gradient, curvature = expanded(theta)
+    assert total_loss(model, pairs, theta) == pytest.approx(-log_likelihood(model, pairs, theta))
+    assert value == pytest.approx(precision @ theta**2 / 2 - log_likelihood(model, pairs, theta))
+    np.testing.assert_allclose(gradient, optimize.approx_fprime(theta, lambda x: expanded(x)[0]), atol=1e-4)
+    hessian = design(pairs).T @ (curvature[:, None] * design(pairs)) + np.diag(precision)
+    np.testing.assert_allclose(hessian, optimize.approx_fprime(theta, lambda x: expanded(x)[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("items", [3, 7, 150])
+@pytest.mark.parametrize("effects", [0, 2])
+@pytest.mark.parametrize("prior", [0.0, 0.4])
+def test_every_way_to_the_covariance_agrees_with_numpy(items, effects, prior):
+    pairs, size = random_pairs(items, 12 * items, effects), items + effects
+    hessian = Hessian(Graph(pairs), pairs.wins, np.full(size, prior))
+    centring = np.eye(size) - np.pad(np.full((items, items), 1 / items), (0, effects))
+    matrix = design(pairs).T @ (pairs.wins[:, None] * design(pairs)) + prior * np.eye(size)
+    expected, vector = centring @ np.linalg.pinv(matrix, 1e-10) @ centring, np.cos(np.arange(size))
+    np.testing.assert_allclose(Laplace(hessian).inverse, expected, atol=1e-10)
+    np.testing.assert_allclose(Laplace(hessian).variances.values, expected.diagonal()[:items], atol=1e-10)
+    np.testing.assert_allclose(hessian.solve(vector), expected @ vector, atol=1e-8)
+
+
+def test_a_compiled_loop_finds_the_same_mode_with_its_effects():
+    pairs, precision, theta = random_pairs(8, 60, 2), np.full(10, 0.3), np.zeros(10)
+
+    @numba.njit
+    def compiled(pairs, precision, theta):
+        find_mode(0, pairs, None, precision, theta, np.empty(60), np.empty((SCRATCH, 10)), 1e-6)
+
+    compiled(pairs, precision, theta)
+    found = optimize.minimize(lambda x: 0.15 * x @ x - log_likelihood(0, pairs, x), np.zeros(10), tol=1e-9)
+    np.testing.assert_allclose(theta, found.x, atol=1e-5)
+    np.testing.assert_allclose(mode(0, Graph(pairs), precision), theta, atol=1e-8)
+
+
+@pytest.mark.parametrize("model", [0, 1])
+@pytest.mark.parametrize(
+    "wins",
+    [
+        [[0, 6], [0, 0]],
+        [[0, 5, 0], [0, 0, 5], [0, 0, 0]],
+        [[0, 7, 9], [5, 0, 8], [3, 4, 0]],
+        [[0, 2, 1, 0], [1, 0, 3, 1], [0, 0, 0, 2], [0, 0, 1, 0]],
+    ],
+    ids=["one-sided", "flawless", "close", "sparse"],
+)
+def test_a_learned_scale_gives_the_true_posterior(model, wins):
+    """Against draws from the prior, weighted by the likelihood."""
+    pairs, generator = Pairs.from_matrix(np.array(wins, float)), np.random.default_rng(0)
+    scales = generator.exponential(2.5, 1_000_000)
+    draws = scales[:, None] * generator.normal(size=(len(scales), pairs.items))
+    draws -= draws.mean(axis=1, keepdims=True)
+    weights = np.exp(log_likelihood(model, pairs, draws))
+    mean = np.average(draws, 0, weights)
+    sd = np.sqrt(np.average((draws - mean) ** 2, 0, weights))
+
+    learned = learn_scale(model, Graph(pairs), 2.5, 1)
+    laplace = Laplace(learned.sites.hessian)
+    assert (np.abs(learned.mean - mean) < 0.15 * sd).all()
+    np.testing.assert_allclose(np.sqrt(laplace.variances.values + (learned.spread**2).sum(1)), sd, rtol=0.12)
+    assert learned.scale["mean"] == pytest.approx(np.average(scales, weights=weights), rel=0.1)
+    high = learned.mean + learned.quantile(learned.shifts, laplace.variances.values, stats.norm.ppf(0.975))
+    np.testing.assert_allclose(np.average(draws < high, 0, weights), 0.975, atol=0.025)
+    wrong = 1 - chance_above(model, learned.sites, laplace.inverse)[0, 1]
+    assert wrong == pytest.approx(np.average(draws[:, 0] < draws[:, 1], weights=weights), rel=0.2, abs=0.012)
+
+
+@pytest.mark.parametrize("model", [0, 1])
+def test_a_flawless_order_of_many_items_settles(model):
+    wins = np.tri(150, k=-1) * (np.random.default_rng(0).random((150, 150)) < 0.1) + np.eye(150, k=-1)
+    mean = learn_scale(model, Graph(Pairs.from_matrix(wins)), 2.5, 1).mean
+    assert stats.spearmanr(mean, np.arange(150)).statistic > 0.99
+
+
+def test_draws_give_the_scale_of_many_items_as_the_exact_variances_do(monkeypatch):
+    pairs, generator = random_pairs(400, 2000, 0), np.random.default_rng(2)
+    wins = 1.0 * (generator.logistic(size=2000) < pairs.differences(generator.normal(size=400)))
+    pairs = pairs._replace(wins=wins, losses=1 - wins)
+    drawn = learn_scale(0, Graph(pairs), 2.5, 1)
+    monkeypatch.setattr("bayesrank.model.scale._MOST_EXACT_ITEMS", 400)
+    assert drawn.scale == pytest.approx(learn_scale(0, Graph(pairs), 2.5, 1).scale, rel=0.02)
