@@ -86,7 +86,7 @@ def live():
     """Coverage for scores and for differences, and in brackets the reliability's mean error."""
     truths, rows = list(itertools.product((0.3, 1.5, 4), SHAPES)), []
     with ProcessPoolExecutor() as pool:
-        for (items, runs), stop in itertools.product(((10, 120), (30, 40), (200, 8)), STOPS):
+        for (items, runs), stop in itertools.product(((10, 120), (30, 40), (200, 12)), STOPS):
             runs //= 2 if items == 200 and "confidence" in stop else 1
             cells = {
                 f"sd {sd}, {shape}": pool.submit(_live_cell, items, stop, sd, shape, runs)

@@ -1,4 +1,4 @@
-"""The errors of an estimate: Laplace's or a sandwich over clusters, and those of a learned scale on top."""
+"""The errors of an estimate: Laplace's or a sandwich over clusters, and those of a learned prior on top."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from bayesrank.fitting.clusters import Sandwich
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.draws import Variances
 from bayesrank.model.laplace import Laplace
+from bayesrank.model.propagation import shape_error
 from bayesrank.model.terms import effect_names
 
 
@@ -27,7 +28,19 @@ class Uncertainty:
         self.estimate, self.items = estimate, estimate.pairs.items
         self.sandwich = None if clusters is None else Sandwich(estimate, clusters, exact, seed)
         self.laplace = self.sandwich or Laplace(estimate.hessian, exact, seed)
-        self._spread = estimate.learned.spread if estimate.learned else np.zeros((len(estimate.theta), 0))
+
+    @cached_property
+    def _shape_error(self) -> np.ndarray:
+        """Counted as a further error where the scale is learned, since the user has vouched for no prior."""
+        assert self.estimate.learned is not None
+        return shape_error(self.estimate.learned.sites, self.laplace.variances.values)
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        """R such that R R' is what the doubt about the prior adds to the covariance."""
+        if (learned := self.estimate.learned) is None:
+            return np.zeros((len(self.estimate.theta), 0))
+        return np.column_stack([learned.shifts * np.sqrt(learned.chances), self._shape_error])
 
     def critical_value(self, level: float, statements: float = 1, draws: int = 0) -> float:
         """How many standard errors make so many two-sided statements all true (Sidak's inequality)."""
@@ -74,7 +87,7 @@ class Uncertainty:
         if learned is None:
             se = np.sqrt(variances)
             return [values, se, values - z * se, values + z * se]
-        shifts = pick(learned.shifts)
+        shifts, variances = pick(learned.shifts), variances + pick(self._shape_error) ** 2
         ends = [values + learned.quantile(shifts, variances, end) for end in (-z, z)]
         return [values, np.sqrt(variances + shifts**2 @ learned.chances), *ends]
 

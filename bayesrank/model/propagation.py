@@ -125,6 +125,25 @@ def _match_moments(
     return change
 
 
+def shape_error(sites: Sites, variances: np.ndarray) -> np.ndarray:
+    """How far the parameters would move if the prior had the shape that the scores show, and not the normal.
+
+    Where only neighbours meet, the prior alone says how the long range of the scale is warped. The slope of
+    the scores' own log density is fitted by a cubic, by score matching (Hyvarinen, 2005) on their posteriors.
+    """
+    mean = sites.theta[: len(variances)]
+    scale = math.sqrt(np.mean(mean**2 + variances))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(4)
+    powers = np.polynomial.polynomial.polyvander(
+        (mean[:, None] + np.sqrt(variances)[:, None] * nodes) / scale, 6
+    )
+    by_item, degrees = weights / weights.sum() @ powers, np.arange(4)
+    moments = by_item.mean(axis=0)
+    cubic = np.linalg.lstsq(moments[degrees[:, None] + degrees], degrees * moments[degrees - 1], 1e-9)[0]
+    pull = (by_item[:, :4] @ cubic - mean / scale) / scale
+    return -sites.hessian.solve(np.pad(pull, (0, len(sites.theta) - len(mean))))
+
+
 def chance_above(model: int, sites: Sites, covariance: np.ndarray) -> np.ndarray:
     """P(row's score > column's). A pair that met has its own true likelihood in place of its sites.
 

@@ -57,11 +57,6 @@ class LearnedScale(NamedTuple):
     gain: float
     likeliest: list[tuple[float, _Step]]  # the steps round that scale, with their shares in it
 
-    @property
-    def spread(self) -> np.ndarray:
-        """R such that R R' is what the scale's uncertainty adds to the covariance."""
-        return self.shifts * np.sqrt(self.chances)
-
     def quantile(self, shifts: np.ndarray, variances: np.ndarray, z: float) -> np.ndarray:
         """Of quantities with these shifts and variances, less their means. A normal one has it at z."""
         from scipy.special import ndtr

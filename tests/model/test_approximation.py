@@ -6,14 +6,16 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import log_expit, log_ndtr
 
+import bayesrank as br
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.likelihood import expand, total_loss
 from bayesrank.model.mode import SCRATCH, find_mode, mode
 from bayesrank.model.pairs import Pairs
-from bayesrank.model.propagation import chance_above
+from bayesrank.model.propagation import chance_above, shape_error
 from bayesrank.model.scale import learn_scale
+from benchmarks.coverage import true_scores
 
 LOG_CDF = (log_expit, log_ndtr)
 
@@ -107,7 +109,9 @@ def test_a_learned_scale_gives_the_true_posterior(model, wins):
     learned = learn_scale(model, Graph(pairs), 2.5, 1)
     laplace = Laplace(learned.sites.hessian)
     assert (np.abs(learned.mean - mean) < 0.15 * sd).all()
-    np.testing.assert_allclose(np.sqrt(laplace.variances.values + (learned.spread**2).sum(1)), sd, rtol=0.12)
+    np.testing.assert_allclose(
+        np.sqrt(laplace.variances.values + learned.shifts**2 @ learned.chances), sd, rtol=0.12
+    )
     assert learned.scale["mean"] == pytest.approx(np.average(scales, weights=weights), rel=0.1)
     high = learned.mean + learned.quantile(learned.shifts, laplace.variances.values, stats.norm.ppf(0.975))
     np.testing.assert_allclose(np.average(draws < high, 0, weights), 0.975, atol=0.025)
@@ -120,6 +124,21 @@ def test_a_flawless_order_of_many_items_settles(model):
     wins = np.tri(150, k=-1) * (np.random.default_rng(0).random((150, 150)) < 0.1) + np.eye(150, k=-1)
     mean = learn_scale(model, Graph(Pairs.from_matrix(wins)), 2.5, 1).mean
     assert stats.spearmanr(mean, np.arange(150)).statistic > 0.99
+
+
+@pytest.mark.parametrize("shape", ["normal", "uniform"])
+def test_the_shape_error_points_to_the_truth_and_is_slight_for_normal_scores(shape):
+    generator, errors, moves = np.random.default_rng(0), [], []
+    truths = [true_scores(40, 4, shape, generator) for _ in range(20)]
+    runs = br.simulate(br.bayes_policy(budget=1200), truths, keep_wins=True)
+    for wins, truth in zip(runs.wins, truths, strict=True):
+        learned = learn_scale(0, Graph(Pairs.from_matrix(wins)), 2.5, 1)
+        errors += [*(truth - learned.mean)]
+        moves += [*shape_error(learned.sites, Laplace(learned.sites.hessian).variances.values)]
+    if shape == "uniform":
+        assert np.corrcoef(errors, moves)[0, 1] > 0.2
+    else:
+        assert np.std(moves) < 0.3 * np.std(errors)
 
 
 def test_draws_give_the_scale_of_many_items_as_the_exact_variances_do(monkeypatch):

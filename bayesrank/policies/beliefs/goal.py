@@ -55,7 +55,7 @@ def goal_of(policy: Policy, items: int) -> Goal:
         confident=stop is not None,
         settling=stop is not None and stop.tolerance > 0,
         learns=learns,
-        measures_scale=learns and selection == EXPECTED_LOSS and not top and not stop,
+        measures_scale=learns and selection == EXPECTED_LOSS,
     )
 
 
