@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import sys
 import tempfile
@@ -32,19 +33,24 @@ def command() -> None:
 @_file
 @click.option("-n", "--count", type=click.IntRange(1, 100_000), default=1, help="At most so many.")
 @click.option("--open", "again", is_flag=True, help="List the open questions, and ask no new one.")
+@_judge
 @options.output_format
-def ask(file: Path, count: int, again: bool, output_format: str) -> None:
+def ask(file: Path, count: int, again: bool, name: str | None, output_format: str) -> None:
     """Print the next questions. As CSV they are a sheet to fill in for tell."""
     experiment = opened(file)
-    questions = experiment.open_questions if again else experiment.ask_batch(count)
+    questions = experiment.open_for(name) if again else experiment.ask_batch(count, name)
     reason = experiment.reason
     rows = [question._asdict() for question in questions]
     if output_format == "csv":
         from bayesrank.experiment.rewritten import sheet_names
 
         sheet, names = io.StringIO(), sheet_names(map(str, experiment.all_items))
-        cells = ([number, *(names[str(item)] for item in pair), ""] for number, *pair in questions)
-        csv.writer(sheet, lineterminator="\n").writerows([["id", "left", "right", "winner"], *cells])
+        contexts = sheet_names(map(str, experiment.contexts))
+        writer = csv.writer(sheet, lineterminator="\n")
+        writer.writerow(["id", "left", "right", *["context"] * bool(contexts), "winner"])
+        for one in questions:
+            context = ["" if one.context is None else contexts[str(one.context)]] * bool(contexts)
+            writer.writerow([one.id, *(names[str(item)] for item in one.items), *context, ""])
         show(sheet.getvalue(), end="", for_excel=True)
     elif output_format == "json":
         show(render(None, "json", {"questions": rows, "done": bool(reason), "reason": reason or None}))
@@ -53,8 +59,7 @@ def ask(file: Path, count: int, again: bool, output_format: str) -> None:
 
         show(render(pd.DataFrame(rows), output_format, {}))
     if not rows and not again:
-        waiting = "Open questions take up the rest of the budget. See them with --open."
-        remark(f"The experiment is done ({reason})." if reason else waiting)
+        remark(experiment.why_no_question(name) + " See any open questions with --open." * (not reason))
 
 
 @command.command()
@@ -62,6 +67,10 @@ def ask(file: Path, count: int, again: bool, output_format: str) -> None:
 @click.argument("source", metavar="SHEET | ID")
 @click.argument("answer", required=False)
 @_judge
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN[=VALUE]", help="For the export: a sheet's column, or a value."
+)
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in those columns.")
 @encoding
 @sheet
 @options.output_format
@@ -75,10 +84,15 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
 
     experiment = opened(file)
     if answer is None:
-        counts = _tell_sheet(experiment, source, name, encoding=settings["encoding"], sheet=settings["sheet"])
+        reading = {option: settings[option] for option in ("keep", "decimal", "encoding", "sheet")}
+        counts = _tell_sheet(experiment, source, name, **reading)
     else:
         question = experiment.question(source)
-        new = experiment.tell(question, read_answer(question, answer), judge=name)
+        if not all("=" in column for column in settings["keep"]):
+            raise click.UsageError("With one answer, give --keep a value too, as in cost=0.02.")
+        keep = {column: _value(text) for column, text in (one.split("=", 1) for one in settings["keep"])}
+        read = read_answer(question, answer, set(map(str, experiment.all_items)))
+        new = experiment.tell(question, read, judge=name, keep=keep or None)
         counts = {"new": int(new), "repeated": int(not new), "blank": 0}
     if settings["output_format"] == "table":
         others = "".join(f"; {counts[kind]:,} {kind}" for kind in ("repeated", "blank") if counts[kind])
@@ -87,6 +101,11 @@ def tell(file: Path, source: str, answer: str | None, name: str | None, **settin
         show(render(None, "json", counts))
     else:
         show(f"{','.join(counts)}\n{','.join(map(str, counts.values()))}")
+
+
+def _value(text: str) -> Any:
+    """A number if it is written as JSON writes one."""
+    return json.loads(text) if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", text) else text
 
 
 def _tell_sheet(experiment: "Experiment", source: str, judge: str | None, **reading: Any) -> dict[str, int]:
@@ -126,20 +145,23 @@ def judge(file: Path, name: str | None, folder: Path | None) -> None:
 @click.argument("program", nargs=-1, required=True, metavar="-- PROGRAM [ARGUMENT]...")
 @_judge
 @click.option("--concurrency", type=click.IntRange(1, 1024), default=1, help="Calls at once.")
-@click.option("--retries", type=click.IntRange(0), default=6, help="Of a failed call, before the run ends.")
+@click.option(
+    "--retries", type=click.IntRange(0), help="Of a failed call.  [default: for 70 s, or 3 s for a bug]"
+)
+@click.option("--rate-limit", type=float, help="The most calls a minute.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, True), default=600, help="Seconds for a call.")
 @click.option("--allow-dashes", is_flag=True, help="PROGRAM takes no options, so names may begin with -.")
 @options.output_format
 def run(file: Path, program: tuple[str, ...], name: str | None, output_format: str, **limits: Any) -> None:
     """Let a program judge until the policy stops. Run it again to resume.
 
-    PROGRAM gets the left and the right item as its last two arguments, never through a shell. The last line
-    that it prints is its answer, as for tell.
+    PROGRAM gets the left and the right item and then any context as its last arguments, never through a
+    shell. The last line that it prints is its answer, as for tell, or a JSON object with further columns.
     """
     from bayesrank.experiment.program import Program
 
     experiment, caller = opened(file), Program(program, limits.pop("timeout"), limits.pop("allow_dashes"))
-    caller.require_safe(experiment.items)
+    caller.require_safe([*experiment.items, *experiment.contexts])
     _print_status(experiment.run(caller, name=name, **limits), output_format)
 
 
@@ -157,6 +179,8 @@ def _print_status(now: "Status", output_format: str) -> None:
         "done": now.done,
         "reason": now.reason or None,
         **{name: getattr(now, name) for name in ("spent", "budget", "open_questions", "skipped", "left_out")},
+        "contexts": now.contexts,
+        "unasked": now.unasked,
         "forecast": {name: getattr(now.forecast, name) for name in ("remaining", "low", "high", "at_least")},
         "reliability": now.reliability,
         "effects": now.effects,

@@ -18,6 +18,21 @@ EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 encoding = click.option("--encoding", metavar="NAME", help="Of the text files.  [default: utf-8]")
 sheet = click.option("--sheet", metavar="NAME", help="Of a workbook that has several.")
 _comparisons = click.option("--comparisons", type=EXISTING, help="Already collected; they use no budget.")
+_contexts = click.option("--contexts", type=EXISTING, help="Prompts, scenes or tasks, listed as items are.")
+_context_column = click.option(
+    "--context-column", metavar="COLUMN", help="The column of names in that table."
+)
+_repeats = click.option(
+    "--repeats/--no-repeats", default=None, help="Whether a pair may be asked twice in one context."
+)
+
+
+def _read_contexts(path: Path | None, column: str | None, encoding: str | None) -> list[str] | None:
+    from bayesrank.experiment.sheets import CONTEXT_COLUMNS, read_items
+
+    if column and not path:
+        raise click.UsageError("--context-column goes with --contexts.")
+    return read_items(path, column, encoding, headers=CONTEXT_COLUMNS) if path else None
 
 
 def opened(file: Path) -> "Experiment":
@@ -60,6 +75,10 @@ def _policy(name: str, **settings: Any) -> "Policy":
 @options.model
 @_comparisons
 @click.option("--forbidden", type=EXISTING, help="A table of pairs never to ask: columns left and right.")
+@_contexts
+@_context_column
+@_repeats
+@click.option("--barred", metavar="COLUMN", help="The item list's column of judges who may not see the item.")
 @click.option("--expiry", type=float, default=86_400, help="Seconds for which a question stays open.")
 @encoding
 @sheet
@@ -70,6 +89,10 @@ def start(
     column: str | None,
     comparisons: Path | None,
     forbidden: Path | None,
+    contexts: Path | None,
+    context_column: str | None,
+    repeats: bool | None,
+    barred: str | None,
     expiry: float,
     encoding: str | None,
     sheet: str | None,
@@ -79,13 +102,22 @@ def start(
     """Start an experiment in a new FILE."""
     from bayesrank.data.reading import read_comparisons
     from bayesrank.experiment.api import Experiment
-    from bayesrank.experiment.sheets import read_items, read_pairs
+    from bayesrank.experiment.sheets import read_barred, read_items, read_pairs
 
     names = read_items(items, column, encoding, sheet)
     collected = read_comparisons(comparisons, encoding=encoding) if comparisons else None
     pairs = read_pairs(forbidden, encoding) if forbidden else []
-    Experiment(names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry)
+    prompts = _read_contexts(contexts, context_column, encoding)
+    bars = read_barred(items, column, barred, encoding=encoding, sheet=sheet) if barred else None
+    asking: dict[str, Any] = {"contexts": prompts, "repeats": repeats is not False, "barred": bars}
+    Experiment(
+        names, _policy(**policy), file, seed, comparisons=collected, forbidden=pairs, expiry=expiry, **asking
+    )
     show(f"Started {file} with {counted(len(names), 'item')}: {listing(names)}.")
+    if prompts:
+        show(f"It has {counted(len(prompts), 'context')}: {listing(prompts)}.")
+    if bars is not None:
+        show(f"Judges barred from some items: {listing(bars) or 'none'}.")
 
 
 @click.command()
@@ -94,19 +126,29 @@ def start(
 @click.option("--retire", multiple=True, metavar="ITEM", help="Stop asking about an item and ranking it.")
 @click.option("--forbid", multiple=True, nargs=2, metavar="ITEM ITEM", help="Never ask this pair.")
 @click.option("--allow", multiple=True, nargs=2, metavar="ITEM ITEM", help="Allow a forbidden pair again.")
+@click.option("--bar", multiple=True, nargs=2, metavar="JUDGE ITEM", help="Never show a judge this item.")
+@click.option("--unbar", multiple=True, nargs=2, metavar="JUDGE ITEM", help="Lift that bar.")
 @click.option("--leave-out", multiple=True, metavar="JUDGE", help="Set a judge's answers aside.")
 @click.option("--bring-back", multiple=True, metavar="JUDGE", help="Count a judge's answers again.")
 @click.option("--budget", type=int, help="The new total of answers.")
 @click.option("--only-budget", is_flag=True, help="With --budget: drop the policy's other stops.")
 @click.option("--expire", is_flag=True, help="Let all open questions expire now.")
+@_contexts
+@_context_column
+@_repeats
 @_comparisons
 @encoding
 def change(file: Path, encoding: str | None, only_budget: bool, budget: int | None, **asked: Any) -> None:
     """Change an experiment under way. All the changes are made, or none."""
     if only_budget and budget is None:
         raise click.UsageError("--only-budget goes with --budget.")
-    order = ("add", "retire", "forbid", "allow", "comparisons", "leave_out", "bring_back", "expire")
-    changes = {name: asked[name] for name in order if asked[name]}
+    asked["contexts"] = _read_contexts(asked["contexts"], asked["context_column"], encoding)
+    for name in ("bar", "unbar"):
+        asked[name] = {judge: [item for one, item in asked[name] if one == judge] for judge, _ in asked[name]}
+    order = ("add", "retire", "contexts", "forbid", "allow", "bar", "unbar", "comparisons")
+    changes = {name: asked[name] for name in (*order, "leave_out", "bring_back", "expire") if asked[name]}
+    if asked["repeats"] is not None:
+        changes["repeats"] = asked["repeats"]
     if budget is not None:
         changes["only_budget" if only_budget else "budget"] = budget
     if not changes:

@@ -56,7 +56,7 @@ class TerminalJudge:
         self.behind: list[tuple[Question, bool]] = []  # each with whether it has an answer to take back
 
     def run(self) -> None:
-        with self.experiment.holding() as ask:
+        with self.experiment.holding(self.judge) as ask:
 
             def has_question() -> bool:
                 self.ahead = self.ahead or ask(1)
@@ -66,15 +66,16 @@ class TerminalJudge:
                 with _keyboard() as keys, contextlib.suppress(KeyboardInterrupt):
                     while has_question() and self._put(keys):
                         pass
-        reason = self.experiment.reason
-        waiting = "" if self.ahead else " Open questions take up the rest of the budget."
+        why = "" if self.ahead and not self.experiment.done else self.experiment.why_no_question(self.judge)
         kept = counted(sum(answered for _, answered in self.behind), "answer")
-        show(f"\nKept {kept}.{f' The experiment is done ({reason}).' if reason else waiting}")
+        show(f"\nKept {kept}. {why}".rstrip())
 
     def _put(self, keys: Iterator[str]) -> bool:
         """Show the question and act on one key. False means quit."""
         question = self.ahead[-1]
         show(f"\nQuestion {question.id} ({self.experiment.spent:,} answered). Which is better?")
+        if question.context is not None:
+            show("  context: " + "\n    ".join(map(printable, str(question.context).split("\n"))))
         show(f"  left:  {self._text(question.left)}\n  right: {self._text(question.right)}")
         show(_PROMPT, end="")
         word = next((_KEYS[key] for key in keys if key in _KEYS), "quit")

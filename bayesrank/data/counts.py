@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesrank.data.layouts import EXTRAS, Match
+from bayesrank.data.layouts import EXTRAS, Match, match_layout
 from bayesrank.data.table import Table, column_key
 
 # What R, pandas, polars and people call a tally. Each could also be something else, such as a row's number.
@@ -17,6 +17,14 @@ _TALLY = re.compile(
 )
 _COUNT_ROLES = {"left_wins", "right_wins", "ties"}
 _WEIGHT = re.compile(EXTRAS["weight"].replace(" ", "|"))
+_FURTHER_RESULTS = ("losses", "ties", "draws")
+
+
+def is_read_unasked(column: str) -> bool:
+    """Whether a further column of this name could change how the plain layout is read."""
+    key, match = column_key(column), match_layout(("left", "right", "winner", column))
+    has_role = match is None or column in match.columns.values()
+    return has_role or key in _FURTHER_RESULTS or bool(_TALLY.fullmatch(key))
 
 
 def with_counts(table: Table, match: Match, named: Collection[str], keep: Sequence[str]) -> Match:
@@ -50,7 +58,7 @@ def _tally(table: Table, match: Match, keep: Sequence[str]) -> str | None:
     has_weight = "weight" in match.columns
     tallies = [name for name in spare if (_WEIGHT if has_weight else _TALLY).fullmatch(column_key(name))]
     for column in spare if tallies or has_weight else ():
-        if column_key(column) in ("losses", "ties", "draws"):
+        if column_key(column) in _FURTHER_RESULTS:
             table.fail(
                 -1,
                 f"column {column!r} could count further results. Name the columns with left, right and wins "

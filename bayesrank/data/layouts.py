@@ -99,6 +99,7 @@ LAYOUTS = (
 EXTRAS = {
     "weight": "weight weights count counts freq frequency",
     "judge": "judge worker observer annotator rater judgeid workerid annotatorid raterid",
+    "context": "context",
     "neutral": "neutral neutralsite neutralvenue",
     "ordered": "ordered homeice",
     "adaptive": "chosenadaptively",

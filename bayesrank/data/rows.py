@@ -58,7 +58,7 @@ def read_rows(
     adaptive = "adaptive" in columns and bool(screen.flags(columns["adaptive"], empty=False).any())
     if key:
         _skip_repeats(screen, key, sides, share)
-    labels = {role: table.labels(columns[role]) for role in ("judge", "scene") if role in columns}
+    labels = {role: table.labels(columns[role]) for role in ("judge", "scene", "context") if role in columns}
     labels |= {name: table.labels(table.require(name)) for name in keep if name not in labels}
 
     weight = np.ones(table.rows) if weight is None else weight

@@ -1,31 +1,50 @@
 """Questions, and the forms that an answer takes."""
 
 import re
+from collections.abc import Container, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from bayesrank.arguments import real_number
-from bayesrank.data.words import LEFT, RIGHT, TIE, VERDICTS, loose_name
+from bayesrank.data.words import LEFT, LETTERS, RIGHT, SIDES, TIE, VERDICTS, loose_name, word_key
 from bayesrank.errors import BayesrankError, InputError
-from bayesrank.experiment.names import Item, name_of
+from bayesrank.experiment.names import Item, kept_columns, name_of
 
 _DECIMAL = re.compile(r"\d?[.,]\d+(e-\d+)?|\de-\d+")
 
 
-class Question(NamedTuple):
+class _Asked(NamedTuple):
     id: int
     left: Item
     right: Item
 
 
+class Question(_Asked):
+    """It unpacks and compares as (id, left, right). ``context`` is None in an experiment without any."""
+
+    context: Item | None = None
+
+    @property
+    def items(self) -> tuple[Item, Item]:
+        return self.left, self.right
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | ({} if self.context is None else {"context": self.context})
+
+    def __repr__(self) -> str:
+        return f"Question({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
+
+
 class Answer(NamedTuple):
-    """An answer once it is read: the left item's share, or None for a skip."""
+    """An answer once it is read: the left item's share, or None for a skip, and any further columns."""
 
     share: float | None
     is_tie: bool = False
+    kept: dict[str, Any] | None = None
 
 
-WORDS = {word: Answer(share, share == TIE) for word, share in VERDICTS.items()}
+WORDS = {word: Answer(share, share == TIE) for word, share in (VERDICTS | SIDES | LETTERS).items()}
+_FORMS = ("winner", "tie", "probability", "skip")
 
 
 class NoQuestionError(BayesrankError):
@@ -36,8 +55,29 @@ class ConflictError(InputError):
     """The question already has another answer."""
 
 
-def answer_of(question: Question, answer: Any) -> Answer:
-    """From Python: the winning item, a word, or the chance that left wins. An item's name beats a word."""
+def stated(winner: Any = None, tie: Any = False, probability: Any = None, skip: Any = False) -> Any:
+    """The one answer among the arguments of ``tell``."""
+    if (winner is not None) + bool(tie) + (probability is not None) + bool(skip) != 1:
+        raise InputError("Give exactly one of winner, tie=True, probability and skip=True.")
+    if isinstance(winner, float):
+        raise InputError(f"winner must be an item, not {winner!r}. For a chance, use probability.")
+    if probability is not None:
+        return Answer(real_number("probability", probability, 0, 1, "[]"))
+    return WORDS["tie"] if tie else WORDS["skip"] if skip else winner
+
+
+def _ambiguous(question: Question, text: str) -> InputError:
+    remedy = "Write left, right or tie."
+    if loose_name(text) in VERDICTS:
+        remedy = "Write 1.0 if the left item wins, 0.0 if the right one does, or 0.5 for half each."
+    return InputError(f"{text!r} could be an item's name or a verdict in question {question.id}. {remedy}")
+
+
+def answer_of(question: Question, answer: Any, names: Container[str]) -> Answer:
+    """From Python: the winning item, a word, or the chance that left wins. An item's name beats a word.
+
+    A mapping has the arguments of ``tell``, and further columns. ``names`` are the experiment's items.
+    """
     if answer is question.left or answer is question.right:
         return WORDS["left" if answer is question.left else "right"]
     if isinstance(answer, Answer):
@@ -48,15 +88,27 @@ def answer_of(question: Question, answer: Any) -> Answer:
     if answer is not None and not isinstance(answer, bool):
         if name in (left, right):
             return WORDS["left" if name == left else "right"]
-        if name.casefold() in WORDS:
+        if name.casefold() in VERDICTS:
             return WORDS[name.casefold()]
+        if isinstance(answer, str) and (word := WORDS.get(key := word_key(name))):
+            # Among items called A, B and C, the letter A is no safe word for the left one.
+            sides = zip((left, right), (LEFT, RIGHT), strict=True)
+            alike = {share for item, share in sides if word_key(item) == key}
+            is_item = any(form in names for form in (name, key, key.upper()))
+            if alike != {word.share} and (alike or is_item):
+                raise _ambiguous(question, name)
+            return word
+    if isinstance(answer, Mapping):
+        given = stated(**{form: answer[form] for form in _FORMS if form in answer})
+        kept = kept_columns({key: value for key, value in answer.items() if key not in _FORMS})
+        return answer_of(question, given, names)._replace(kept=kept)
     raise InputError(
-        f"{answer!r:.80} is no answer to question {question.id}, on {left!r:.60} and {right!r:.60}. "
-        "Give one of the two, or left, right, tie, skip, or a probability such as 0.7 that left wins."
+        f"{answer!r:.200} is no answer to question {question.id}, on {left!r:.60} and {right!r:.60}. "
+        "Give one of the two, or left, right, A, B, tie, skip, or a probability such as 0.7 that left wins."
     )
 
 
-def read_answer(question: Question, text: str) -> Answer:
+def read_answer(question: Question, text: str, names: Container[str]) -> Answer:
     """Text from a person or a program.
 
     A bare 0 or 1 is refused unless it names an item, since it could be a position as well as a probability.
@@ -66,15 +118,13 @@ def read_answer(question: Question, text: str) -> Answer:
     word = loose_name(text)
     if text in sides:
         if VERDICTS.get(word, sides[text]) != sides[text]:
-            raise InputError(
-                f"{text!r} could be an item's name or a verdict in question {question.id}. "
-                "Write 1.0 if the left item wins, 0.0 if the right one does, or 0.5 for half each."
-            )
+            raise _ambiguous(question, text)
         return Answer(sides[text])
     alike = [share for name, share in sides.items() if loose_name(name) == word]
-    if len(alike) == 1 and word and word not in WORDS:
+    if len(alike) == 1 and word and word_key(text) not in WORDS:
         return Answer(alike[0])
-    return answer_of(question, float(text.replace(",", ".")) if _DECIMAL.fullmatch(text.lower()) else text)
+    is_number = _DECIMAL.fullmatch(text.lower())
+    return answer_of(question, float(text.replace(",", ".")) if is_number else text, names)
 
 
 def in_words(question: Question, answer: Answer) -> str:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 from bayesrank.arguments import real_number, whole_number
 from bayesrank.errors import InputError
 from bayesrank.experiment import holders, questions
-from bayesrank.experiment.answers import WORDS, Answer, NoQuestionError, Question
+from bayesrank.experiment.answers import Answer, NoQuestionError, Question, stated
 from bayesrank.experiment.log import Event, Log
-from bayesrank.experiment.names import Item, judge_name
+from bayesrank.experiment.names import Item, judge_name, kept_columns
 from bayesrank.experiment.store import Store
 from bayesrank.results import counted
 
@@ -41,6 +41,9 @@ class Experiment:
     With a ``path`` everything is kept in that new file; ``Experiment.open`` resumes it. ``comparisons``, in
     any form that ``fit`` reads, are a head start that costs no budget. ``forbidden`` pairs are never asked.
     A question that is open for ``expiry`` seconds gives its place in the budget back.
+
+    Each question is asked in one of the ``contexts``, such as prompts. Without ``repeats``, no pair is asked
+    twice in one context. ``barred`` gives, for a judge's name, the items that they are never asked about.
     """
 
     def __init__(
@@ -53,6 +56,9 @@ class Experiment:
         comparisons: Any = None,
         forbidden: Iterable[tuple[Item, Item]] = (),
         expiry: float = DEFAULT_EXPIRY,
+        contexts: Iterable[Item] | None = None,
+        repeats: bool = True,
+        barred: Mapping[str, Iterable[Item]] | None = None,
     ) -> None:
         file = None if path is None else checked_path(path)
         settings = {"seed": whole_number("seed", seed), "expiry": real_number("expiry", expiry, 0)}
@@ -60,8 +66,9 @@ class Experiment:
         # It is tried in memory first, so that a fault in the arguments leaves no file behind.
         self._store = Store(Log.create(None, [first]), [])
         self._inherited: list[int] = []
-        collected = {} if comparisons is None else {"comparisons": comparisons}
-        self.change(policy=policy, add=items, forbid=forbidden, **collected)
+        optional = {"contexts": contexts, "bar": barred, "comparisons": comparisons}
+        given = {name: value for name, value in optional.items() if value is not None}
+        self.change(policy=policy, add=items, forbid=forbidden, repeats=repeats, **given)
         if file is not None:
             self._store = Store(Log.create(file, self._store.log.after(0)), self._store.own)
             self._store.write(lambda store: store.ledger.summarise())
@@ -109,6 +116,10 @@ class Experiment:
         return self._store.read(lambda store: list(store.ledger.items))
 
     @property
+    def contexts(self) -> list[Item]:
+        return self._store.read(lambda store: list(store.ledger.contexts))
+
+    @property
     def policy(self) -> "Policy":
         from bayesrank.experiment.stored_policy import rebuild
 
@@ -133,49 +144,68 @@ class Experiment:
     def open_questions(self) -> list[Question]:
         return self._store.read(questions.still_open)
 
+    def open_for(self, judge: str | None) -> list[Question]:
+        """The open questions that were given to this judge."""
+        return self._store.read(questions.still_open, judge_name(judge))
+
+    def why_no_question(self, judge: str | None = None) -> str:
+        """A sentence for the judge, once ``ask_batch`` has given none."""
+        return self._store.read(questions.why_none, judge_name(judge))
+
     def question(self, number: int | str) -> Question:
         """The question that was asked under this id."""
         return self._store.read(questions.find, number)
 
-    def _ask(self, work: Callable[..., list[Question]], count: int) -> list[Question]:
+    def _ask(self, work: Callable[..., list[Question]], count: int, judge: str) -> list[Question]:
         if self._store.log.path:
             self._store.read(Store.driver)  # compile and replay before others have to wait for it
-        return self._store.write(work, count)
+        return self._store.write(work, count, judge)
 
-    def ask(self) -> Question:
+    def ask(self, judge: str | None = None) -> Question:
         """The next question. Raises ``NoQuestionError`` where ``ask_batch`` would give none."""
-        for question in self._ask(questions.ask, 1):
+        for question in self._ask(questions.ask, 1, name := judge_name(judge)):
             return question
         if reason := self.reason:
-            raise NoQuestionError(
-                f"The experiment is done ({reason}). To go on, use set_budget or set_policy."
+            remedy = (
+                "change(repeats=True), or add contexts"
+                if reason == "exhausted"
+                else "set_budget or set_policy"
             )
+            raise NoQuestionError(f"{self.why_no_question()} To go on, use {remedy}.")
         # A loop that crashed between ask and tell must be able to finish when it is resumed.
         with self._store.lock:
-            while self._inherited:
-                if (number := self._inherited.pop(0)) in self._store.ledger.open:
+            ledger = self._store.ledger
+            for number in self._inherited:
+                entry = ledger.open.get(number)
+                if entry and (not name or entry.judge in ("", name)) and not ledger.is_barred(name, entry):
+                    self._inherited.remove(number)
+                    if name != entry.judge and name:
+                        self._store.write(questions.mark, "hold", [number], "", name)
                     return self.question(number)
         raise NoQuestionError(
-            "Open questions take up the rest of the budget. Answer those in open_questions, or call expire()."
+            f"{self.why_no_question(name)} Ask another judge, answer any open_questions, or call expire()."
         )
 
-    def ask_batch(self, count: int) -> list[Question]:
-        """Up to so many questions: fewer as the budget runs out, and none when the experiment is done."""
-        return self._ask(questions.ask, whole_number("count", count, 0, MOST_BATCH))
+    def ask_batch(self, count: int, judge: str | None = None) -> list[Question]:
+        """Up to so many questions: fewer as the budget runs out, and none when the experiment is done.
+
+        A ``judge`` gets no item that they are barred from, and no pair again while another will do.
+        """
+        return self._ask(questions.ask, whole_number("count", count, 0, MOST_BATCH), judge_name(judge))
 
     @contextlib.contextmanager
-    def holding(self) -> Iterator[Callable[[int], list[Question]]]:
+    def holding(self, judge: str | None = None) -> Iterator[Callable[[int], list[Question]]]:
         """An ``ask_batch`` whose unanswered questions are asked again once this is left, or crashes."""
-        holder, held = holders.this_process(), set[int]()
+        holder, held, name = holders.this_process(), set[int](), judge_name(judge)
 
-        def take(store: Store, count: int) -> list[Question]:
+        def take(store: Store, count: int, judge: str) -> list[Question]:
             held.intersection_update(store.ledger.held)
-            asked = questions.ask(store, count, holder)
+            asked = questions.ask(store, count, judge, holder)
             held.update(question.id for question in asked)
             return asked
 
         try:
-            yield lambda count: self._ask(take, count)
+            yield lambda count: self._ask(take, count, name)
         finally:
             if held:
                 self._store.write(questions.mark, "hold", sorted(held), holders.NOBODY)
@@ -189,19 +219,17 @@ class Experiment:
         probability: float | None = None,
         skip: bool = False,
         judge: str | None = None,
+        keep: Mapping[str, Any] | None = None,
     ) -> bool:
         """Keep an answer, and return whether it is new. One that comes after expiry or the stop counts too.
 
         Give one of: the ``winner`` (the item, or "left", "right", "tie" or "skip"), ``tie``, the
-        ``probability`` that the left item wins, or ``skip``.
+        ``probability`` that the left item wins, or ``skip``. ``keep`` holds further columns for the export.
+        The ``judge`` is by default the one for whom the question was asked.
         """
-        if (winner is not None) + bool(tie) + (probability is not None) + bool(skip) != 1:
-            raise InputError("Give exactly one of winner, tie=True, probability and skip=True.")
-        if isinstance(winner, float):
-            raise InputError(f"winner must be an item, not {winner!r}. For a chance, use probability.")
-        answer = WORDS["tie"] if tie else WORDS["skip"] if skip else winner
-        if probability is not None:
-            answer = Answer(real_number("probability", probability, 0, 1, "[]"))
+        answer = stated(winner, tie, probability, skip)
+        if keep is not None:
+            answer = {"winner": answer, **kept_columns(keep)}
         return self._store.write(questions.tell, question, answer, judge_name(judge))
 
     def tell_batch(
@@ -209,7 +237,8 @@ class Experiment:
     ) -> int:
         """Keep all the (question, answer) pairs or none, and return how many are new.
 
-        An answer is a winner as in ``tell``, or a float: the probability that the left item wins.
+        An answer is a winner as in ``tell``, a float (the probability that the left item wins), or a
+        dictionary with one of ``tell``'s four forms and further columns.
         """
         try:
             pairs = [
@@ -221,7 +250,10 @@ class Experiment:
         return self._store.write(lambda store: sum(questions.tell(store, *pair, name) for pair in pairs))
 
     def tell_sheet(self, path: PathName, judge: str | None = None, **reading: Any) -> dict[str, int]:
-        """Keep all the answers in a file or none, and count its rows that were new, repeated and blank."""
+        """Keep all the answers in a file or none, and count its rows that were new, repeated and blank.
+
+        ``keep=[...]`` names further columns for the export.
+        """
         from bayesrank.experiment.sheets import tell_sheet
 
         return tell_sheet(self._store, Path(path), judge_name(judge), **reading)
@@ -232,19 +264,25 @@ class Experiment:
         concurrency: int = 1,
         *,
         name: str | None = None,
-        retries: int = 6,
+        retries: int | None = None,
+        rate_limit: float | None = None,
         progress: bool = True,
     ) -> "Status":
         """Call ``judge(left, right)`` until the policy stops. It returns an answer as in ``tell_batch``.
 
-        A call that raises, or returns anything else, is repeated after growing pauses. When the ``retries``
-        are used up its error ends the run, once the calls in flight are in. Calling again resumes.
+        It may be ``async``, and gets any context as a third argument. ``rate_limit`` is in calls a minute.
+        A call that raises is repeated after growing pauses: ``retries`` times, or by default for over a
+        minute unless it looks like a bug. Then its error ends the run, once the calls in flight are in, as a
+        reply that cannot be read does at once. Calling again resumes.
         """
+        from bayesrank.experiment.pacing import Pace
         from bayesrank.experiment.running import Run
 
-        limits = whole_number("concurrency", concurrency, 1, 1024), whole_number("retries", retries)
-        with self.holding() as ask:
-            Run(self._store, judge, judge_name(name), *limits).to_the_end(ask, progress)
+        workers = whole_number("concurrency", concurrency, 1, 1024)
+        retries = None if retries is None else whole_number("retries", retries)
+        pace = Pace(None if rate_limit is None else real_number("rate_limit", rate_limit, 0))
+        with self.holding(name) as ask:
+            Run(self._store, judge, judge_name(name), workers, retries, pace).to_the_end(ask, progress)
         return self.result()
 
     def undo(self, question: int | str | Question | None = None, judge: str | None = None) -> Question:
@@ -259,8 +297,9 @@ class Experiment:
         """Make several changes in the order given: all of them, or none.
 
         ``add`` and ``retire`` take lists of items, ``forbid`` and ``allow`` of pairs, and ``leave_out`` and
-        ``bring_back`` of judges. The others are ``comparisons``, ``policy``, ``expire=True``, and ``budget``
-        or ``only_budget``, which drops the other stops.
+        ``bring_back`` of judges. ``contexts`` adds some, and ``bar`` and ``unbar`` take what ``barred`` does.
+        The others are ``comparisons``, ``policy``, ``repeats``, ``expire=True``, and ``budget`` or
+        ``only_budget``, which drops the other stops.
         """
         from bayesrank.experiment.changes import commit
 
@@ -303,9 +342,9 @@ class Experiment:
     @property
     def comparisons(self) -> "pd.DataFrame":
         """The answers in the plain layout, without the undone and those of judges left out."""
-        from bayesrank.experiment.tables import counted_comparisons, plain_layout
+        from bayesrank.experiment.tables import plain_layout
 
-        return plain_layout(self._store.read(counted_comparisons))
+        return self._store.read(plain_layout)
 
     @property
     def log(self) -> "pd.DataFrame":

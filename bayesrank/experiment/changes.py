@@ -6,15 +6,19 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from bayesrank.arguments import flag
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.experiment import questions, stored_policy
-from bayesrank.experiment.log import Event, ties_detail
-from bayesrank.experiment.names import checked_items, judge_name, name_of, require_room
+from bayesrank.experiment.log import NO_CONTEXT, Event, comparison_detail
+from bayesrank.experiment.names import checked_names, judge_name, name_of, require_room
 from bayesrank.experiment.store import Store
 from bayesrank.policies.policy import Policy
 from bayesrank.results import listing
+
+if TYPE_CHECKING:
+    from bayesrank.data.comparisons import Comparisons
 
 MOST_COLLECTED = 1e9
 
@@ -29,12 +33,13 @@ def commit(store: Store, changes: Mapping[str, Any]) -> None:
             _CHANGES[name](store, value)
         driver = store.driver()
         place, allowed = {code: at for at, code in enumerate(driver.active)}, driver.permitted
-        barred = [
+        void = [
             number
-            for number, (left, right, *_) in store.ledger.open.items()
-            if not (left in place and right in place and allowed[place[left], place[right]])
+            for number, one in store.ledger.open.items()
+            if not (one.left in place and one.right in place and allowed[place[one.left], place[one.right]])
+            or store.ledger.is_barred(one.judge, one)
         ]
-        questions.mark(store, "expire", barred)
+        questions.mark(store, "expire", void)
         store.ledger.summarise()
 
     with store.lock:
@@ -68,12 +73,42 @@ def set_budget(store: Store, budget: int | None, alone: bool = False) -> None:
 
 
 def add(store: Store, items: Any) -> None:
-    items, ledger = checked_items(items), store.ledger
+    items, ledger = checked_names(items, "item"), store.ledger
     known = [name for name in map(name_of, items) if name in ledger.codes]
     if present := [name for name in known if ledger.codes[name] not in ledger.retired]:
         raise InputError(f"The experiment already has {listing(present)}. Give each item its own name.")
-    require_room(len(ledger.items) + len(items) - len(known))
+    require_room(len(ledger.items) + len(items) - len(known), "item")
     _log(store, "add", items)
+
+
+def add_contexts(store: Store, contexts: Any) -> None:
+    contexts, known = checked_names(contexts, "context"), set(map(name_of, store.ledger.contexts))
+    if not contexts:
+        raise InputError("contexts is empty. Name at least one, or leave it out.")
+    if present := [name for name in map(name_of, contexts) if name in known]:
+        raise InputError(f"The experiment already has the context {listing(present)}. Give only new ones.")
+    require_room(len(known) + len(contexts), "context")
+    _log(store, "contexts", contexts)
+
+
+def set_repeats(store: Store, repeats: bool) -> None:
+    if flag("repeats", repeats) != store.ledger.repeats:
+        store.append(Event("repeats", time.time(), flag=int(repeats)))
+
+
+def bar(store: Store, barred: Any, lift: bool = False) -> None:
+    if not isinstance(barred, Mapping):
+        raise InputError(f"Give each judge's items, as in {{'judge-1': ['a', 'b']}}, not {barred!r:.60}.")
+    for judge, items in barred.items():
+        if not (name := judge_name(judge)):
+            raise InputError("A judge who is barred needs a name. Give one.")
+        is_one = isinstance(items, str) or not isinstance(items, Iterable)
+        codes, before = (
+            {_code(store, item) for item in ([items] if is_one else items)},
+            store.ledger.barred_from(name),
+        )
+        after = sorted(set(before) - codes if lift else codes.union(before))
+        store.append(Event("bar", time.time(), judge=name, detail=json.dumps(after)))
 
 
 def retire(store: Store, items: Iterable[Any]) -> None:
@@ -112,6 +147,19 @@ def bring_back(store: Store, judges: Iterable[Any]) -> None:
         store.append(Event("bring_back", time.time(), judge=name))
 
 
+def _contexts_of(store: Store, rows: "Comparisons") -> list[int]:
+    labels = rows.labels.get("context") or rows.labels.get("scene")
+    if labels is None or not store.ledger.contexts:
+        return [NO_CONTEXT] * len(rows)
+    codes = {name_of(context): code for code, context in enumerate(store.ledger.contexts)} | {"": NO_CONTEXT}
+    names = labels.cells().tolist()
+    if strangers := sorted(set(names) - codes.keys()):
+        raise InputError(
+            f"The comparisons name the context {listing(strangers)}. Add that context, or drop its rows."
+        )
+    return [codes[name] for name in names]
+
+
 def collect(store: Store, data: Any) -> None:
     from bayesrank.data.reading import read_comparisons
 
@@ -123,12 +171,13 @@ def collect(store: Store, data: Any) -> None:
     if rows.adaptive:
         _log(store, "settings", {"adaptive": True})
     judges = [""] * len(rows) if rows.judges is None else rows.judges.cells().tolist()
-    columns = (rows.left, rows.right, rows.share, rows.weight, (~rows.ordered).astype(int), rows.ties)
+    columns = (rows.left, rows.right, rows.share, rows.weight, (~rows.ordered).astype(int))
+    details = map(comparison_detail, rows.share.tolist(), rows.ties.tolist(), _contexts_of(store, rows))
     store.append(
         *(
-            Event("collected", now, 0, i, j, share, weight, judge, unordered, ties_detail(share, ties))
-            for i, j, share, weight, unordered, ties, judge in zip(
-                *(column.tolist() for column in columns), judges, strict=True
+            Event("collected", now, 0, i, j, share, weight, judge, unordered, detail)
+            for i, j, share, weight, unordered, judge, detail in zip(
+                *(column.tolist() for column in columns), judges, details, strict=True
             )
         )
     )
@@ -138,6 +187,10 @@ _CHANGES: dict[str, Callable[[Store, Any], None]] = {
     "policy": set_policy,
     "add": add,
     "retire": retire,
+    "contexts": add_contexts,
+    "repeats": set_repeats,
+    "bar": bar,
+    "unbar": partial(bar, lift=True),
     "forbid": partial(mark_pairs, kind="forbid"),
     "allow": partial(mark_pairs, kind="allow"),
     "comparisons": collect,

@@ -14,15 +14,17 @@ import numpy as np
 
 from bayesrank.errors import InputError
 from bayesrank.experiment.ledger import Ledger
+from bayesrank.experiment.log import NO_CONTEXT
 from bayesrank.experiment.names import name_of
 from bayesrank.experiment.stored_policy import rebuild, with_budget
+from bayesrank.experiment.substitutes import substitute
 from bayesrank.numerics.streams import POLICY, run_key, subkey, uniform
 from bayesrank.policies.rules import Budget, GLRStop
 from bayesrank.policies.state import NO_BUDGET, Engine, State
 from bayesrank.policies.tally import ASKED, BUDGET, REASONS
 from bayesrank.results import listing
 
-_SIDES = -1  # a part of the policy's stream that no rule draws from
+_SIDES, _SUBSTITUTES, _CONTEXTS = -1, -2, -3  # parts of the policy's stream that no rule draws from
 _WORTH_A_JUMP = 16
 
 
@@ -61,7 +63,7 @@ class Driver:
         self.state = State(policy, len(self.active), self._allowed())
         self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
         self._key = int(run_key(ledger.seed, 0, POLICY))
-        self._sides_key = int(subkey(self._key, _SIDES))
+        self._keys = {part: int(subkey(self._key, part)) for part in (_SIDES, _SUBSTITUTES, _CONTEXTS)}
         self._played = self._comparisons = 0
         self._started = self._put_off = False
         self._verdict: int | None = 0
@@ -152,28 +154,73 @@ class Driver:
             self._wait(first, second, -opened)
         self._take_verdict()
 
+    def _of_active(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix.take(self.active, 0).take(self.active, 1) if self.ledger.retired else matrix
+
+    @property
+    def unasked(self) -> int | None:
+        """The questions that are left, if none may be repeated."""
+        if self.ledger.repeats:
+            return None
+        return int((self._of_active(self.ledger.coverage.fresh) * self.permitted).sum()) // 2
+
     @property
     def reason(self) -> str:
-        return REASONS[self.verdict or (BUDGET if self.ledger.spent >= self.budget else 0)]
+        ledger = self.ledger
+        if reason := REASONS[self.verdict or (BUDGET if ledger.spent >= self.budget else 0)]:
+            return reason
+        return "" if ledger.repeats or ledger.open or self.askable("").any() else "exhausted"
 
     @property
     def room(self) -> int:
-        """How many more questions may be opened now."""
+        """How many more questions the stops leave room for now."""
         return 0 if self.verdict else max(0, self.budget - self.ledger.spent - len(self.ledger.open))
 
-    def choose(self) -> tuple[int, int, bool]:
-        """Left, right, and whether that swaps the policy's order. The caller must log the ask next."""
-        i, j = self._next_pair()
-        first, second, ledger = self.active[i], self.active[j], self.ledger
+    def askable(self, judge: str) -> np.ndarray:
+        """The pairs that may be put to the judge at all."""
+        ledger, allowed = self.ledger, self.permitted.copy()
+        if not ledger.repeats:
+            allowed &= self._of_active(ledger.coverage.fresh) > 0
+        barred = [self._place[code] for code in ledger.barred_from(judge) if code in self._place]
+        allowed[barred] = allowed[:, barred] = False
+        return allowed
+
+    def has_unseen(self, judge: str) -> bool:
+        return bool((self.askable(judge) & self._of_active(self.ledger.coverage.unseen(judge))).any())
+
+    def _candidates(self, judge: str) -> np.ndarray:
+        """Of the askable pairs, those new to the judge and then those not resting, while any are left."""
+        allowed = self.askable(judge)
+        unseen = [self._of_active(self.ledger.coverage.unseen(judge))] if judge else []
+        for preferred in (*unseen, self.state.allowed):
+            if (fewer := allowed & preferred).any():
+                allowed = fewer
+        return allowed
+
+    def _lot(self, part: int) -> float:
+        return uniform(self._keys[part], self.state.tally.counters.item(ASKED))
+
+    def choose(self, judge: str) -> tuple[int, int, bool, int] | None:
+        """Left, right, whether that swaps the policy's order, and the context. The caller logs it next."""
+        ledger = self.ledger
+        if ledger.repeats and not judge:
+            i, j = self._next_pair()
+        elif (allowed := self._candidates(judge)).any():
+            i, j = substitute(self.state, self._next_pair(), allowed, self._lot(_SUBSTITUTES))
+        else:
+            return None
+        first, second, context = self.active[i], self.active[j], NO_CONTEXT
         self._wait(first, second, 1)
         self._played += 1
+        if ledger.contexts:
+            context = ledger.coverage.context_for(first, second, self._lot(_CONTEXTS))
         # Even out the pair's sides, or else the two items', or else toss a coin.
         lean = (
             ledger.lean.item(first, second)
             or ledger.item_lean[first] - ledger.item_lean[second]
-            or uniform(self._sides_key, self.state.tally.counters.item(ASKED)) - 0.5
+            or self._lot(_SIDES) - 0.5
         )
-        return (second, first, True) if lean > 0 else (first, second, False)
+        return (second, first, True, context) if lean > 0 else (first, second, False, context)
 
     def copy_of_state(self) -> State:
         """For reading estimates, which would change where the live engine's next solve starts from."""

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
-from bayesrank.experiment.log import Event, Log
+from bayesrank.experiment.coverage import Coverage
+from bayesrank.experiment.log import NO_CONTEXT, Event, Log, facts_in
 from bayesrank.experiment.names import Item, name_of
 
-SUMMARY_LAYOUT = 2
+SUMMARY_LAYOUT = 3
 _LEAST_REST = 10
 _BLIND = ("uniform", "round-robin")  # the selection rules that ignore the answers
 _FACTS = (
     *("position", "seed", "expiry", "policy", "items", "retired", "forbidden", "left_out"),
     *("asked", "spent", "skips", "resting", "open", "held", "steps", "adaptive"),
+    *("contexts", "repeats", "barred"),
 )
 
 
@@ -24,6 +27,8 @@ class Open(NamedTuple):
     right: int
     swapped: int  # whether the policy named the two in the other order
     since: float
+    judge: str  # whom it was given to, if anyone
+    context: int
 
 
 class Step(NamedTuple):
@@ -48,6 +53,10 @@ class Ledger:
         self.adaptive = False  # whether any pair was chosen by earlier answers
         self.policy: dict[str, Any] = {}
         self.items: list[Item] = []
+        self.contexts: list[Item] = []
+        self.repeats = True
+        self.barred: dict[str, list[int]] = {}  # by the judge's loose name
+        self._coverage: Coverage | None = None
         self.retired: list[int] = []
         self.forbidden: list[list[int]] = []
         self.left_out: list[str] = []
@@ -69,6 +78,22 @@ class Ledger:
     @property
     def active(self) -> list[int]:
         return sorted(set(range(len(self.items))).difference(self.retired))
+
+    @property
+    def coverage(self) -> Coverage:
+        """Read from the log when first needed, and kept up from then on. Plain experiments never need it."""
+        if self._coverage is None:
+            coverage = Coverage(len(self.items), len(self.contexts))
+            for event in self.log.after(0)[: self.position]:
+                coverage.apply(event)
+            self._coverage = coverage
+        return self._coverage
+
+    def barred_from(self, judge: str) -> list[int]:
+        return self.barred.get(loose_name(judge), [])
+
+    def is_barred(self, judge: str, pair: Open | Event) -> bool:
+        return bool(self.barred) and not {pair.left, pair.right}.isdisjoint(self.barred_from(judge))
 
     def summarise(self) -> None:
         counts, cells = io.BytesIO(), np.flatnonzero((self.wins != 0) | (self.lean != 0))
@@ -118,6 +143,8 @@ class Ledger:
         if handler is None:
             raise InputError(f"The log holds an event {event.kind!r} of a newer release. Upgrade bayesrank.")
         handler(event)
+        if self._coverage:
+            self._coverage.apply(event)
 
     def _tilt(self, left: int, right: int, change: int) -> None:
         lean = self.lean.item(left, right) + change
@@ -132,17 +159,22 @@ class Ledger:
             self.wins[cell] = 0.0 if weight < 0 and total < 1e-9 else total
 
     def _on_ask(self, event: Event) -> None:
-        _, since, question, left, right, _, _, _, swapped, holder = event
+        _, since, question, left, right, _, _, judge, swapped, holder = event
+        context = NO_CONTEXT
+        if holder and (facts := facts_in(holder)):
+            holder, context = facts.get("holder", ""), facts["context"]
         self.asked = question
         self.adaptive = self.adaptive or self.policy["selection"]["name"] not in _BLIND
-        self.open[question] = Open(left, right, swapped, since)
+        self.open[question] = Open(left, right, swapped, since, judge, context)
         if holder:
             self.held[question] = holder
         self._tilt(left, right, 1)
         self.steps.append(Step(right, left, 1) if swapped else Step(left, right, 1))
 
     def _on_hold(self, event: Event) -> None:
-        self.open[event.question] = self.open.pop(event.question)._replace(since=event.time)
+        self.open[event.question] = self.open.pop(event.question)._replace(
+            since=event.time, judge=event.judge
+        )
         self.held.pop(event.question, None)
         if event.detail:
             self.held[event.question] = event.detail
@@ -206,6 +238,17 @@ class Ledger:
                 self.retired.remove(code)
         self._grow()
         self._index()
+        self._coverage = None
+
+    def _on_contexts(self, event: Event) -> None:
+        self.contexts += json.loads(event.detail)
+        self._coverage = None
+
+    def _on_repeats(self, event: Event) -> None:
+        self.repeats = bool(event.flag)
+
+    def _on_bar(self, event: Event) -> None:
+        self.barred[loose_name(event.judge)] = json.loads(event.detail)
 
     def _on_retire(self, event: Event) -> None:
         self._start_afresh()

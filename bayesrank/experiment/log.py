@@ -13,7 +13,8 @@ from bayesrank.errors import BayesrankError, InputError
 from bayesrank.experiment import leftovers, locks
 from bayesrank.experiment.leftovers import LAST_ROW, MAGIC, ROW_AT
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NO_CONTEXT = -1
 APPLICATION_ID = int.from_bytes(b"BRnk")
 _HEADER_BYTES = 100
 _SEAL = struct.Struct("<qI")  # ends a summary: the position that it sums up, and a checksum
@@ -66,13 +67,32 @@ class Event(NamedTuple):
     detail: str = ""
 
 
-def ties_detail(share: float, ties: float) -> str:
-    """A comparison's ``detail``. It states the part that is ties where the share alone would mislead."""
-    return "" if ties == (share == 0.5) else json.dumps({"ties": float(ties)})
+def detail_of(context: int, **facts: Any) -> str:
+    """A ``detail`` with the facts that apply."""
+    facts = {name: fact for name, fact in facts.items() if fact not in (None, "", {})}
+    facts |= {} if context == NO_CONTEXT else {"context": context}
+    return json.dumps(facts) if facts else ""
+
+
+def comparison_detail(share: float, ties: float, context: int, kept: dict[str, Any] | None = None) -> str:
+    """It states the part that is ties only where the share alone would mislead."""
+    stated = None if ties == (share == 0.5) else float(ties)
+    if stated is None and context == NO_CONTEXT and not kept:
+        return ""
+    return detail_of(context, ties=stated, columns=kept)
+
+
+def facts_in(detail: str) -> dict[str, Any]:
+    """A bare holder is no JSON."""
+    return json.loads(detail) if detail.startswith("{") else {}
+
+
+def context_in(detail: str) -> int:
+    return facts_in(detail).get("context", NO_CONTEXT)
 
 
 def ties_in(share: float, detail: str) -> float:
-    return float(json.loads(detail)["ties"] if detail else share == 0.5)
+    return float(facts_in(detail).get("ties", share == 0.5))
 
 
 class Log:
@@ -85,6 +105,7 @@ class Log:
         self.path = path
         self._cursor: sqlite3.Cursor | None = None
         self._transaction = contextlib.ExitStack()
+        self._version = FORMAT_VERSION
         self._seen: list[Any] = []  # the last row, by which the file is known again
         if path is None:
             self._cursor = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False).cursor()
@@ -175,6 +196,7 @@ class Log:
                 f"{self.path} has the newer format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade bayesrank."
             )
+        self._version = version
 
     def _damaged(self, fault: object) -> StorageError:
         return StorageError(
@@ -223,6 +245,9 @@ class Log:
 
     def append(self, events: Iterable[Event]) -> None:
         assert self._cursor is not None
+        if self._version < FORMAT_VERSION:  # older rows mean the same, so this is all of the migration
+            self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._version = FORMAT_VERSION
         self._cursor.executemany(_INSERT, events)
 
     def after(self, position: int) -> list[Event]:

@@ -1,6 +1,8 @@
 """A judge that is an external program."""
 
+import builtins
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -11,21 +13,22 @@ import time
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
 from bayesrank.arguments import real_number
 from bayesrank.errors import InputError
-from bayesrank.experiment.answers import Answer, Question, read_answer
 from bayesrank.experiment.names import Item
-from bayesrank.experiment.running import JudgeError
+from bayesrank.experiment.running import JudgeError, Printed
 from bayesrank.results import listing, printable_lines
 
 _KEPT_BYTES = 1 << 20
 _POLL, _GRACE = 0.05, 1.0
 _MARK = "BAYESRANK_CALL"
 _SPECIAL_TO_CMD = re.compile(r'["%!^&|<>(),;=\x00-\x1f]')
+_RETRY_AFTER = re.compile(r"retry[-_ ]after\W{1,4}(\d+(?:\.\d+)?)", re.IGNORECASE)
+_MISUSE = (2, 126, 127)  # the usual statuses of a wrong argument and a missing command
 
 
 class _Tail(threading.Thread):
@@ -99,8 +102,14 @@ def _call(words: Sequence[str], timeout: float) -> tuple[int, str, str]:
         output.wanted = errors.wanted = False
 
 
+def _error_behind(status: int, errors: str) -> type | None:
+    """The built-in error that ends a Python traceback, or that the status stands for."""
+    named = getattr(builtins, errors.rpartition("\n")[2].partition(":")[0], None)
+    return named if isinstance(named, type) else ValueError if status in _MISUSE else None
+
+
 class Program:
-    """It gets the two items as its last arguments, and prints its answer as its last line."""
+    """It gets the two items and any context as its last arguments, and prints its answer as its last line."""
 
     def __init__(self, command: Sequence[str], timeout: float, allow_dashes: bool) -> None:
         self.command, self.timeout = command, real_number("timeout", timeout, 0)
@@ -126,25 +135,26 @@ class Program:
                 f"{listing(special)}. Give the program that it starts instead, such as python judge.py."
             )
 
-    def __call__(self, left: Item, right: Item) -> Answer:
-        self.require_safe((left, right))  # an item may be added during the run
+    def __call__(self, left: Item, right: Item, context: Item | None = None) -> Any:
+        shown = [str(name) for name in (left, right, context) if name is not None]
+        self.require_safe(shown)  # an item may be added during the run
         about = f"The judge {self.command[0]!r}, on {left!r:.60} and {right!r:.60},"
         try:
-            status, output, errors = _call([*self.command, str(left), str(right)], self.timeout)
+            status, output, errors = _call([*self.command, *shown], self.timeout)
         except subprocess.TimeoutExpired:
             raise JudgeError(f"{about} took over {self.timeout:g} s. Raise --timeout.") from None
         except OSError as error:
             raise JudgeError(
-                f"{about} cannot be started: {error.strerror}. If it is a script, name its interpreter first."
+                f"{about} cannot be started: {error.strerror}. For a script, name its interpreter first.",
+                FileNotFoundError,
             ) from None
         if status:
             said = printable_lines(errors[-2000:])
-            raise JudgeError(f"{about} ended with status {status}. All answers are kept.\n{said}")
-        line = output.rpartition("\n")[2]
-        try:
-            return read_answer(Question(0, left, right), line)
-        except InputError:
-            raise JudgeError(
-                f"{about} printed {line!r:.80}, which is no clear answer. Make its last line left, right, "
-                "tie, skip, the winner's name, or a probability such as 0.7 or 1.0 that left wins."
-            ) from None
+            wait = _RETRY_AFTER.search(f"{errors}\n{output}")
+            text = f"{about} ended with status {status}. All answers are kept.\n{said}"
+            raise JudgeError(text, _error_behind(status, errors), wait[1] if wait else None)
+        line = output.rpartition("\n")[2].strip()
+        if line.startswith("{") and line not in map(str.strip, shown):
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(line)
+        return Printed(line)

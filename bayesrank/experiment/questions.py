@@ -1,20 +1,37 @@
 """Ask, answer and take back. Each function takes the store, inside a transaction."""
 
 import time
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
-from bayesrank.errors import InputError
+from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.experiment import holders
 from bayesrank.experiment.answers import Answer, ConflictError, Question, answer_of, in_words
 from bayesrank.experiment.ledger import Open
-from bayesrank.experiment.log import Event, ties_detail, ties_in
+from bayesrank.experiment.log import (
+    NO_CONTEXT,
+    Event,
+    comparison_detail,
+    context_in,
+    detail_of,
+    facts_in,
+    ties_in,
+)
 from bayesrank.experiment.store import Store
 
 
 def _shown(store: Store, number: int, pair: Open | Event) -> Question:
-    return Question(number, store.ledger.items[pair.left], store.ledger.items[pair.right])
+    ledger = store.ledger
+    question = Question(number, ledger.items[pair.left], ledger.items[pair.right])
+    if ledger.contexts and (context := _context(pair)) != NO_CONTEXT:
+        question.context = ledger.contexts[context]
+    return question
+
+
+def _context(pair: Open | Event) -> int:
+    return pair.context if isinstance(pair, Open) else context_in(pair.detail)
 
 
 def _number(store: Store, question: Any) -> int:
@@ -33,36 +50,70 @@ def find(store: Store, question: Any) -> Question:
     return _shown(store, number, store.ledger.open.get(number) or store.log.about(number)[0])
 
 
-def still_open(store: Store) -> list[Question]:
-    oldest = time.time() - store.ledger.expiry
-    return [_shown(store, n, entry) for n, entry in sorted(store.ledger.open.items()) if entry.since > oldest]
+def still_open(store: Store, judge: str = "") -> list[Question]:
+    """All, or those that were given to the judge."""
+    oldest, entries = time.time() - store.ledger.expiry, sorted(store.ledger.open.items())
+    return [_shown(store, n, one) for n, one in entries if one.since > oldest and judge in ("", one.judge)]
 
 
-def ask(store: Store, count: int, holder: str = "") -> list[Question]:
+def can_ask(store: Store, judge: str) -> bool:
+    return bool(store.driver().room and store.driver().askable(judge).any())
+
+
+def why_none(store: Store, judge: str) -> str:
+    """Why there is no question to give."""
+    driver = store.driver()
+    if driver.reason:
+        return f"The experiment is done ({driver.reason})."
+    if store.ledger.barred_from(judge) and can_ask(store, ""):
+        return f"Judge {judge!r} is barred from all that is left to ask."
+    return f"Open questions take up {'all that is left to ask' if driver.room else 'the rest of the budget'}."
+
+
+def _take_over(store: Store, numbers: Iterable[int], count: int, holder: str, judge: str) -> list[Question]:
+    """Give up to so many of these open questions to the judge, as far as they suit."""
+    ledger = store.ledger
+    taken: list[Question] = []
+    for number in numbers:
+        if len(taken) < count and (entry := ledger.open.get(number)) and not ledger.is_barred(judge, entry):
+            is_seen = judge and ledger.coverage.has_seen(judge, entry.left, entry.right, number)
+            if not (is_seen and store.driver().room and store.driver().has_unseen(judge)):
+                mark(store, "hold", [number], holder, judge)
+                taken.append(_shown(store, number, entry))
+    return taken
+
+
+def ask(store: Store, count: int, judge: str, holder: str = "") -> list[Question]:
     """Questions whose holder has gone come first."""
     ledger, now, questions = store.ledger, time.time(), []
     if ledger.held and not store.driver().reason:
         gone = {one for one in set(ledger.held.values()) - {holder} if holders.is_at_work(one) is False}
-        abandoned = sorted(number for number, one in ledger.held.items() if one in gone)[:count]
-        mark(store, "hold", abandoned, holder)
-        questions = [_shown(store, number, ledger.open[number]) for number in abandoned]
+        abandoned = sorted(number for number, one in ledger.held.items() if one in gone)
+        questions = _take_over(store, abandoned, count, holder, judge)
     while ledger.open and ledger.open[oldest := next(iter(ledger.open))].since + ledger.expiry <= now:
         mark(store, "expire", [oldest])
     driver = store.driver()
     store.stepped = None  # until each choice is in the log, so that an interruption discards it
     for _ in range(min(count - len(questions), driver.room)):
-        left, right, swapped = driver.choose()
-        store.append(Event("ask", now, ledger.asked + 1, left, right, 0.0, 0.0, "", int(swapped), holder))
-        questions.append(Question(ledger.asked, ledger.items[left], ledger.items[right]))
+        if (choice := driver.choose(judge)) is None:
+            break
+        left, right, swapped, context = choice
+        detail = holder if context == NO_CONTEXT else detail_of(context, holder=holder)
+        store.append(
+            event := Event("ask", now, ledger.asked + 1, left, right, 0.0, 0.0, judge, int(swapped), detail)
+        )
+        questions.append(_shown(store, ledger.asked, event))
     store.stepped = driver
     return questions
 
 
-def mark(store: Store, kind: str, numbers: Iterable[int], holder: str = "") -> None:
+def mark(store: Store, kind: str, numbers: Iterable[int], holder: str = "", judge: str = "") -> None:
     """Log a "hold" or an "expire" for those that are open."""
     for number in list(numbers):
         if entry := store.ledger.open.get(number):
-            store.append(Event(kind, time.time(), number, entry.left, entry.right, detail=holder))
+            store.append(
+                Event(kind, time.time(), number, entry.left, entry.right, judge=judge, detail=holder)
+            )
 
 
 def _answer_in(history: list[Event]) -> Event | None:
@@ -77,19 +128,29 @@ def tell(store: Store, question: Any, answer: Any, judge: str) -> bool:
     history = [] if entry else store.log.about(number)
     asked = entry or history[0]
     shown = _shown(store, number, asked)
-    share, is_tie = answer_of(shown, answer)
+    share, is_tie, kept = answer_of(shown, answer, store.ledger.codes)
     if share is None and any(event.kind == "skip" for event in history):
         return False
     if history and (told := _answer_in(history)):
-        if told.share == share and (judge == told.judge or "" in (judge, told.judge)):
+        is_same = told.share == share and (judge == told.judge or "" in (judge, told.judge))
+        if is_same and (kept or {}).items() <= facts_in(told.detail).get("columns", {}).items():
             return False
         by = f" from {told.judge!r}" if told.judge else ""
         said = in_words(shown, Answer(told.share, bool(ties_in(told.share, told.detail))))
         raise ConflictError(
-            f"Question {number} already has an answer{by}: {said}. Undo that first to replace it."
+            f"Question {number} already has an answer{by}: {said}{', with other columns' * is_same}. "
+            "Undo that first to replace it."
         )
     kind, weight, share = ("skip", 0.0, 0.0) if share is None else ("answer", 1.0, share)
-    detail = ties_detail(share, is_tie)
+    detail = comparison_detail(share, is_tie, _context(asked), kept)
+    if not judge:
+        judge = (entry or [event for event in history if event.kind in ("ask", "hold")][-1]).judge
+    if weight and store.ledger.is_barred(judge, asked):
+        warnings.warn(
+            f"Judge {judge!r} is barred from an item of question {number}. The answer counts until undone.",
+            BayesrankWarning,
+            stacklevel=1,
+        )
     store.append(Event(kind, time.time(), number, asked.left, asked.right, share, weight, judge, 0, detail))
     return True
 

@@ -1,27 +1,61 @@
 """Put the questions to a judge that is a function, or an external program."""
 
 import inspect
-import threading
+import logging
 import warnings
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 from bayesrank.errors import BayesrankError, BayesrankWarning, InputError
-from bayesrank.experiment import holders, questions
-from bayesrank.experiment.answers import Answer, ConflictError, Question, answer_of
+from bayesrank.experiment import holders, pacing, questions
+from bayesrank.experiment.answers import Answer, ConflictError, Question, answer_of, read_answer
 from bayesrank.experiment.store import Store
 from bayesrank.numerics.parallel import progress_bar
 from bayesrank.policies.state import NO_BUDGET
-from bayesrank.results import counted
+from bayesrank.results import counted, printable_lines
 
 MOST_SKIPS_IN_A_ROW = 100
-_FIRST_PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 60.0, 0.1
-Judge = Callable[[Any, Any], Any]
+_POLL, _WORTH_A_WORD = 0.1, 3.0
+Judge = Callable[..., Any]
 
 
 class JudgeError(BayesrankError):
-    """A judge gave no answer."""
+    """A judge gave no answer. ``stands_for`` is the kind of error that lies behind it, if that is known."""
+
+    def __init__(self, text: str, stands_for: type | None = None, retry_after: str | None = None) -> None:
+        super().__init__(text)
+        self.stands_for, self.retry_after = stands_for, retry_after
+
+
+class Printed(str):
+    """A reply that is text by necessity, as a program's is."""
+
+    __slots__ = ()
+
+
+def _caller(judge: Judge, has_context: bool) -> Callable[[Any, Any, Any], Any]:
+    """A function of left, right and context, which passes on what the judge takes."""
+    if not callable(judge):
+        raise InputError(f"judge must be a function of the left and the right item, not {judge!r}.")
+    if not has_context:
+        return lambda left, right, _: judge(left, right)
+    try:
+        signature = inspect.signature(judge)
+    except ValueError:  # a built-in one
+        return judge
+    named = signature.parameters.get("context")
+    by_name = named is not None and named.kind != named.POSITIONAL_ONLY
+
+    def call(function: Judge, left: Any, right: Any, context: Any) -> Any:
+        return function(left, right, context=context) if by_name else function(left, right, context)
+
+    try:
+        call(signature.bind, "", "", "")
+    except TypeError:
+        raise InputError("The experiment has contexts. Give a judge of (left, right, context).") from None
+    return partial(call, judge)
 
 
 def _others_are_at_work(store: Store) -> bool:
@@ -30,30 +64,75 @@ def _others_are_at_work(store: Store) -> bool:
 
 
 class Run:
-    def __init__(self, store: Store, judge: Judge, name: str, concurrency: int, retries: int) -> None:
-        if not callable(judge) or inspect.iscoroutinefunction(judge):
-            raise InputError(f"judge must be a plain function of the left and the right item, not {judge!r}.")
-        self.store, self.judge, self.name = store, judge, name
+    def __init__(
+        self, store: Store, judge: Judge, name: str, concurrency: int, retries: int | None, pace: pacing.Pace
+    ) -> None:
+        self.store, self.name, self.pace = store, name, pace
         self.concurrency, self.retries = concurrency, retries
-        self._ending, self._skips = threading.Event(), 0
+        _caller(judge, store.read(lambda store: bool(store.ledger.contexts)))  # refuses before any question
+        self._judge, self._skips, self._has_worked = judge, 0, False
 
-    def _consult(self, question: Question) -> Answer:
-        tries = 0
-        while True:
+    def _call(self, question: Question) -> Any:
+        reply = _caller(self._judge, question.context is not None)(*question.items, question.context)
+        if inspect.isawaitable(reply):
+            from bayesrank.experiment.awaiting import awaited
+
+            reply = awaited(reply)
+        if reply is None:
+            raise JudgeError("The judge returned None. Make it return an answer, or 'skip'.", ValueError)
+        self._has_worked = True
+        return reply
+
+    def _reply(self, question: Question) -> Any:
+        """None if the run ends first."""
+        failures = 0
+        while self.pace.wait_for_turn(question.id):
             try:
-                return answer_of(question, self.judge(question.left, question.right))
+                return self._call(question)
             except Exception as error:
-                pause = min(_FIRST_PAUSE * 2 ** min(tries - 1, 16), _LONGEST_PAUSE) if tries else 0
-                tries += 1
-                if tries > self.retries or self._ending.wait(pause):
-                    error.add_note(
-                        f"The judge failed {counted(tries, 'time')} on {question}. All answers are kept."
-                    )
-                    raise
+                failures += 1
+                self._back_off(question, error, failures)
+        return None
+
+    def _back_off(self, question: Question, error: Exception, failures: int) -> None:
+        pause, retries = max(pacing.pause_after(failures), pacing.retry_after(error)), self.retries
+        if retries is None:
+            retries = (
+                pacing.PATIENT_RETRIES if pacing.may_pass(error, self._has_worked) else pacing.QUICK_RETRIES
+            )
+        if pause > pacing.LONGEST_RETRY_AFTER:
+            error.add_note(f"The judge asks for a pause of {pause:,.0f} s. Run again after that.")
+        elif failures <= retries:
+            if pause >= _WORTH_A_WORD:
+                said = printable_lines(f"{type(error).__name__}: {str(error)[-500:]}")
+                logging.getLogger("bayesrank").warning("Pausing for %.0f s after %s", pause, said)
+            self.pace.pause(pause, question.id)
+            return
+        error.add_note(
+            f"The judge failed {counted(failures, 'time')} on {question!r:.300}. All answers are kept."
+        )
+        raise error
+
+    def _read(self, question: Question, reply: Any) -> Answer:
+        read = read_answer if isinstance(reply, Printed) else answer_of
+        try:
+            return read(question, reply, self.store.ledger.codes)
+        except InputError as error:
+            raise InputError(
+                f"The judge's reply {reply!r:.200} cannot be read. {error} All other answers are kept. Mend "
+                f"the judge, or tell question {question.id} its answer or a skip, and run again."
+            ) from None
 
     def _settle(self, question: Question) -> None:
         """Tell from the judge's own thread, so that an answer is kept whatever ends the run meanwhile."""
-        answer = self._consult(question)
+        try:
+            if (reply := self._reply(question)) is not None:
+                self._tell(question, self._read(question, reply))
+        except BaseException:
+            self.pace.ending.set()  # no other worker may buy another reply
+            raise
+
+    def _tell(self, question: Question, answer: Answer) -> None:
         try:
             self.store.write(questions.tell, question, answer, self.name)
         except ConflictError as error:
@@ -72,7 +151,7 @@ class Run:
         ):
             try:
                 while True:
-                    asked = ask(self.concurrency - len(calls))
+                    asked = [] if self.pace.ending.is_set() else ask(self.concurrency - len(calls))
                     bar.update(store.ledger.spent - bar.n)
                     if asked and self.concurrency == 1:
                         self._settle(asked[0])  # on the caller's thread, which a judge may need
@@ -82,15 +161,15 @@ class Run:
                         for call in finished:
                             call.result()
                     elif store.read(_others_are_at_work):
-                        self._ending.wait(_POLL)
-                    elif not store.read(lambda store: store.driver().room):
+                        self.pace.sleep(_POLL)
+                    elif not store.read(questions.can_ask, self.name):
                         break
             finally:
-                self._ending.set()
+                self.pace.ending.set()
         if not store.read(lambda store: store.driver().reason):
             warnings.warn(
-                f"The rest of the budget is taken up by {counted(len(store.ledger.open), 'open question')} "
-                "handed out elsewhere. Tell the answers, or expire the questions and run again.",
+                f"{store.read(questions.why_none, self.name)} Let other judges go on and tell their answers, "
+                "or expire any open questions and run again.",
                 BayesrankWarning,
                 stacklevel=3,
             )

@@ -2,27 +2,30 @@
 
 import contextlib
 import json
+import math
 import re
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from bayesrank.data.files import read_table, read_text
-from bayesrank.data.table import ERROR_MARK, MISSING, Table, column_key
+from bayesrank.data.table import ERROR_MARK, MISSING, Table, column_key, several
 from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
 from bayesrank.experiment import questions
-from bayesrank.experiment.answers import Answer, Question, read_answer
-from bayesrank.experiment.names import judge_name, name_of
+from bayesrank.experiment.answers import Answer, Question, answer_of, read_answer
+from bayesrank.experiment.names import judge_name, kept_columns, name_of
 from bayesrank.experiment.rewritten import is_rewritten, is_spelt, numbers_in, sides_meant
 from bayesrank.experiment.store import Store
 from bayesrank.results import listing
 
 _ITEM_COLUMNS = ("item", "items", "name", "names", "model", "models", "essay", "essays", "id")
+CONTEXT_COLUMNS = ("context", "contexts", "prompt", "prompts", "scene", "task", "name", "names", "id")
 _ID_COLUMNS = ("id", "question")
 _ANSWER_COLUMNS = (("winner", "answer"), ("probability",), ("tie",), ("skip",))  # as the arguments of tell
 _UNTICKED = {*MISSING, "false", "f", "no", "n", "falsch", "faux", "falso"}
 _FENCE = re.compile(r"(```|~~~)\w*")
+_AMOUNT = re.compile(r"[+-]?(?!0\d|\d{16})\d[\d.,]*(e[+-]?\d+)?|", re.IGNORECASE)  # 007 is a label
 _HEADING = re.compile(r"#+ .*|.*:|[-=_*]{3,}")
 
 
@@ -45,7 +48,11 @@ def _rows(table: Table, columns: Sequence[str | None]) -> list[tuple[int, list[s
     ]
 
 
-def _listed_names(path: Path, encoding: str | None) -> list[str]:
+def _option(headers: Sequence[str]) -> str:
+    return "--column" if headers == _ITEM_COLUMNS else "--context-column"
+
+
+def _listed_names(path: Path, encoding: str | None, headers: Sequence[str]) -> list[str]:
     """The lines of a text file, or of its Markdown fence. One that may be no item is refused."""
     every = enumerate(map(str.strip, read_text(path, encoding).split("\n")), 1)
     lines = [(number, line) for number, line in every if line]
@@ -54,48 +61,68 @@ def _listed_names(path: Path, encoding: str | None) -> list[str]:
         lines = lines[fences[0] + 1 : fences[1]]
     doubtful = [entry for entry in lines if _HEADING.fullmatch(entry[1]) or _FENCE.fullmatch(entry[1])]
     (start, first), *rest = lines
-    is_header = _has(_ITEM_COLUMNS)(re.split(r"[,;\t|]", first))
+    is_header = _has(headers)(re.split(r"[,;\t|]", first))
     is_set_apart = len(rest) > 1 and rest[0][0] > start + 1 and rest[1][0] == rest[0][0] + 1
     if is_header or (is_set_apart and all(len(first.split()) > len(line.split()) for _, line in rest)):
         doubtful = lines
     if doubtful:
         number, line = doubtful[0]
         raise InputError(
-            f"{path.name}, line {number}: {line!r:.60} could be an item, or a title or header. Remove it if "
-            "it is no item. For a table, give --column. For such names, use a JSON list."
+            f"{path.name}, line {number}: {line!r:.60} could be a name, or a title or header. Remove it if "
+            f"it is no {headers[0]}. For a table, give {_option(headers)}. For such names, use a JSON list."
         )
     return [line for _, line in lines]
 
 
 def read_items(
-    path: Path, column: str | None = None, encoding: str | None = None, sheet: str | None = None
+    path: Path,
+    column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    headers: Sequence[str] = _ITEM_COLUMNS,
 ) -> list[str]:
     """A name on each line of a text file, a JSON list of names, or a column of a table."""
     suffix = path.suffix.lower()
     if column is None and suffix in ("", ".txt", ".lst", ".md"):
-        return _listed_names(path, encoding)
+        return _listed_names(path, encoding, headers)
     if column is None and suffix == ".json":
         with contextlib.suppress(json.JSONDecodeError, RecursionError):  # read_table says what is wrong
             names = json.loads(read_text(path, encoding), parse_int=str, parse_float=str)
             if isinstance(names, list) and all(isinstance(name, str) for name in names):
                 return names
-    table = read_table(
-        path, is_header=_has([column] if column else _ITEM_COLUMNS), encoding=encoding, sheet=sheet
-    )
-    found = table.require(column) if column else table.find(*_ITEM_COLUMNS)
+    table = read_table(path, is_header=_has([column] if column else headers), encoding=encoding, sheet=sheet)
+    return [name for name, *_ in _named_rows(table, column, headers)]
+
+
+def _named_rows(table: Table, column: str | None, headers: Sequence[str], *more: str) -> list[list[str]]:
+    """Each row's name, and its cells in ``more`` columns."""
+    found, role = table.require(column) if column else table.find(*headers), headers[0]
     if found is None:
         table.fail(
             -1,
-            f"no column is called item or name among {listing(table.columns)}. Add that header, choose a "
-            "column with --column, or give a .txt file with a name on each line.",
+            f"no column is called {role} or name among {listing(table.columns)}. Add that header, choose a "
+            f"column with {_option(headers)}, or give a .txt file with a name on each line.",
         )
-    items = []
-    for row, cells in _rows(table, [found, *(name for name in table.columns if name and name != found)]):
+    rows = _rows(table, [found, *more, *(name for name in table.columns if name and name != found)])
+    for row, cells in rows:
         if not cells[0] or cells[0].endswith(ERROR_MARK):
-            table.fail(row, f"column {found!r} is empty or an error. Name the item, or remove the row.")
+            table.fail(row, f"column {found!r} is empty or an error. Name the {role}, or remove the row.")
         if cells[0].casefold() == "total" and any(cells[1:]):
-            table.fail(row, f"{cells[0]!r} could be an item or a sum. Remove the row, or rename the item.")
-        items.append(cells[0])
+            table.fail(row, f"{cells[0]!r} could be a name or a sum. Remove the row, or rename the {role}.")
+        if any(cell.endswith(ERROR_MARK) for cell in cells[1 : 1 + len(more)]):
+            table.fail(row, f"column {listing(more)} holds an error. Correct it.")
+    return [cells[: 1 + len(more)] for _, cells in rows]
+
+
+def read_barred(path: Path, column: str | None, barred: str, **reading: Any) -> dict[str, list[str]]:
+    """Each judge's items, from a column of the item list that names judges with semicolons between."""
+    table = read_table(path, is_header=_has([column] if column else _ITEM_COLUMNS), **reading)
+    items: dict[str, list[str]] = {}
+    for item, cell in _named_rows(table, column, _ITEM_COLUMNS, table.require(barred)):
+        # "Ann, Bo" may be one judge or two, and barring a name that nobody has does no harm.
+        judges = [*re.split("[;\n]", cell), *re.split("[;,\n]", cell)]
+        for judge in dict.fromkeys(filter(None, map(str.strip, judges))):
+            items.setdefault(judge, []).append(item)
     return items
 
 
@@ -122,7 +149,7 @@ def _winner(question: Question, cell: str, names: Container[str], is_exact: bool
     if len(meant) > 1:
         raise InputError(f"{cell!r} could be {sides[1.0]!r} or {sides[0.0]!r}. Write left or right.")
     if not meant or is_name or loose_name(cell) == loose_name(sides[meant[0]]):
-        return read_answer(question, cell)
+        return read_answer(question, cell, names)
     if any(0 <= number <= 1 and number != meant[0] for number in numbers_in(cell)):
         raise InputError(
             f"{cell!r} could be the item {sides[meant[0]]!r} or a probability. "
@@ -146,20 +173,29 @@ def _answer(question: Question, cells: Sequence[str], names: Container[str], is_
     if winner:
         return _winner(question, winner, names, is_exact)
     if not probability:
-        return read_answer(question, *ticked) if ticked else None
+        return read_answer(question, ticked[0], names) if ticked else None
     try:
         return float(probability.removesuffix("%").replace(",", ".")) / (100 if "%" in probability else 1)
     except ValueError:
         raise InputError(f"{probability!r:.60} is no probability. Give a number from 0 to 1.") from None
 
 
-def tell_sheet(store: Store, path: Path, judge: str, **reading: Any) -> dict[str, int]:
+def _values(table: Table, column: str) -> list[Any]:
+    """Numbers if the column holds nothing else, whatever the sheet's decimal mark."""
+    cells = table.labels(column).cells().tolist()
+    if all(map(_AMOUNT.fullmatch, cells)) and math.inf not in (numbers := table.numbers(column).tolist()):
+        return [int(number) if number.is_integer() else number for number in numbers]
+    return cells
+
+
+def tell_sheet(store: Store, path: Path, judge: str, keep: Any = (), **reading: Any) -> dict[str, int]:
     """Keep all of a sheet's answers or none. Count the rows that were new, repeated and blank."""
     table = read_table(path, is_header=_has(_ID_COLUMNS, sum(_ANSWER_COLUMNS, ())), **reading)
     ids, answers = table.find(*_ID_COLUMNS), [table.find(*names) for names in _ANSWER_COLUMNS]
     if ids is None or not any(answers):
         table.fail(-1, "answers need the columns id and winner (or probability). Fill in what ask printed.")
     rows = _rows(table, [ids, *map(table.find, ("left", "right", "judge")), *answers])
+    kept = {name: _values(table, table.require(name)) for name in several(keep)}
     counts = {"new": 0, "repeated": 0, "blank": 0}
 
     is_exact = not {".json", ".jsonl"}.isdisjoint(path.suffixes)  # which no spreadsheet has saved
@@ -176,6 +212,9 @@ def tell_sheet(store: Store, path: Path, judge: str, **reading: Any) -> dict[str
                         "Check that the sheet is of this experiment."
                     )
                 if (answer := _answer(question, cells, names, is_exact)) is not None:
+                    if kept:
+                        further = kept_columns({column: values[row] for column, values in kept.items()})
+                        answer = answer_of(question, answer, names)._replace(kept=further)
                     new = questions.tell(store, question, answer, judge_name(name) or judge)
                     counts["new" if new else "repeated"] += 1
                 else:

@@ -26,6 +26,7 @@ _WHY = {
     "separated": "the likelihood tells the order of every pair",
     "cost": "more comparisons are not worth their cost",
     "confidence": "the confidence is reached",
+    "exhausted": "every question has been asked once, and the policy's own stop was not reached",
 }
 
 
@@ -42,6 +43,8 @@ class Status(Result):
     _names: list[str]
     _state: State
     _rows: Comparisons
+    contexts: int
+    unasked: int | None  # the questions that are left, if none may be repeated
 
     @classmethod
     def of(cls, store: Store) -> "Status":
@@ -49,7 +52,8 @@ class Status(Result):
         names, budget = list(ledger.codes), None if driver.budget == NO_BUDGET else driver.budget
         counts = ledger.spent, budget, len(still_open(store)), ledger.skips
         active, state = [names[code] for code in driver.active], driver.copy_of_state()
-        return cls(driver.reason, *counts, list(ledger.left_out), active, state, counted_comparisons(store))
+        rows, asking = counted_comparisons(store), (len(ledger.contexts), driver.unasked)
+        return cls(driver.reason, *counts, list(ledger.left_out), active, state, rows, *asking)
 
     @property
     def done(self) -> bool:
@@ -88,7 +92,10 @@ class Status(Result):
 
         if self.done:
             return Forecast(self.spent, 0, 0, 0)
-        return replace(forecast(self._state), spent=self.spent)
+        found = replace(forecast(self._state), spent=self.spent)
+        if self.unasked is None or found.high <= (most := self.unasked + self.open_questions):
+            return found
+        return Forecast(self.spent, min(found.remaining, most), min(found.low, most), most)
 
     @cached_property
     def checks(self) -> "Checks":
@@ -133,6 +140,9 @@ class Status(Result):
             said.append(f"With {100 * stop.confidence:g}% confidence, no item {below}{by}.")
         if self._standing.aims_at_top:
             said.append("The questions aim at the top, so scores far from the cut rest largely on the prior.")
+        if self.contexts:
+            about = "promise" if stop else "ranking"
+            said.append(f"The {about} is about the {counted(self.contexts, 'context')} given, and no others.")
         places = np.argwhere(self._standing.undecided)
         if len(places):
             first = "; ".join(

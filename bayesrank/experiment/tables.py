@@ -5,28 +5,41 @@ import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import Labels
-from bayesrank.experiment.log import Event, ties_in
+from bayesrank.experiment.log import Event, context_in, facts_in, ties_in
+from bayesrank.experiment.names import name_of
 from bayesrank.experiment.store import Store
 
 _ROW = np.dtype("i4, i4, f8, f8, O, ?, O")
 _ROUNDING = 1e-12
 
 
-def counted_comparisons(store: Store) -> Comparisons:
-    """All but the undone and those of judges left out. Retired items keep theirs."""
+def _counted_rows(store: Store) -> np.ndarray:
     ledger = store.ledger
     rows = np.array(ledger.log.standing(ledger.position), _ROW)
-    rows = rows[~np.isin(rows["f4"], np.array(ledger.left_out, object))]
+    return rows[~np.isin(rows["f4"], np.array(ledger.left_out, object))]
+
+
+def counted_comparisons(store: Store) -> Comparisons:
+    """All but the undone and those of judges left out. Retired items keep theirs."""
+    return _comparisons(store, _counted_rows(store))
+
+
+def _comparisons(store: Store, rows: np.ndarray) -> Comparisons:
+    ledger = store.ledger
     left, right, share, weight, judge, unordered, detail = (rows[f"f{at}"].copy() for at in range(7))
     ties = np.array(list(map(ties_in, share.tolist(), detail))) if any(detail) else None
     codes, judges = pd.factorize(judge)
     labels = {"judge": Labels(codes.astype(np.int32), judges.tolist())} if any(judges) else {}
+    if ledger.contexts:
+        names = ["", *map(name_of, ledger.contexts)]
+        labels["context"] = Labels(np.array(list(map(context_in, detail)), np.int32) + 1, names)
     columns = left, right, share, weight, ~unordered, labels
     return Comparisons(list(ledger.codes), *columns, adaptive=ledger.adaptive, stated_ties=ties)
 
 
-def plain_layout(rows: Comparisons) -> pd.DataFrame:
+def plain_layout(store: Store) -> pd.DataFrame:
     """A row that holds several outcomes, as a probability does, becomes a weighted row for each."""
+    rows = _comparisons(store, logged := _counted_rows(store))
     ties = rows.ties
     parts = np.column_stack([rows.share - ties / 2, ties, 1 - rows.share - ties / 2])
     source, outcome = np.nonzero(parts > _ROUNDING * ties[:, None])
@@ -36,12 +49,14 @@ def plain_layout(rows: Comparisons) -> pd.DataFrame:
     table["winner"] = pd.array(["left", "tie", "right"], "str")[outcome]
     if (weight != 1).any():
         table["weight"] = weight
-    if rows.judges is not None:
-        table["judge"] = pd.array(rows.judges.names, "str")[rows.judges.codes[source]]
+    for name, labels in rows.labels.items():
+        table[name] = pd.array(labels.names, "str")[labels.codes[source]]
     if not rows.ordered.all():
         table["ordered"] = rows.ordered[source]
     if rows.adaptive:
         table["chosen_adaptively"] = True
+    if any(kept := [facts_in(detail).get("columns", {}) for detail in logged["f6"]]):
+        table = table.join(pd.DataFrame(kept).iloc[source].reset_index(drop=True))
     return table
 
 

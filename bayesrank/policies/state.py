@@ -158,11 +158,11 @@ class State:
                 engine = self.engine(str(selection.estimator))
                 pair = engine.kernels.propose(engine.memory, self.tally)
         else:
-            pair = self._checked_pair(selection(self))
+            pair = self.checked_pair(selection(self))
         self.tally.counters[ASKED] += 1
         return pair
 
-    def _checked_pair(self, choice: Any) -> tuple[int, int]:
+    def checked_pair(self, choice: Any) -> tuple[int, int]:
         try:
             i, j = map(operator.index, choice)
         except (TypeError, ValueError):

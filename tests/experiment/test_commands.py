@@ -1,3 +1,6 @@
+import contextlib
+import csv
+import io
 import json
 import os
 import select
@@ -187,3 +190,56 @@ def test_a_person_judges_through_a_terminal():
     ]
     assert screen.count(b"Question 2 ") == 2
     assert e.ask().id == 5  # the one on the screen at the end
+
+
+def test_contexts_bars_and_further_columns_from_start_to_fit():
+    contexts = ["=SUM(A1)", "two\nlines \x1b[2J"]
+    Path("list.csv").write_text('item,teacher\na,"Ann, Bo; Cy"\nb,\nc,\n')
+    Path("prompts.json").write_text(json.dumps(contexts))
+    options = "--items list.csv --barred teacher --contexts prompts.json --no-repeats --budget 99"
+    assert "'Ann, Bo', 'Cy', 'Ann' and 'Bo'" in call("start", "new.db", *options.split())
+    sheet = call("ask", "new.db", "-n", "9", "--judge", "Bo", "--format", "csv")
+    header, *rows = csv.reader(io.StringIO(sheet))
+    assert header == ["id", "left", "right", "context", "winner"]
+    assert sorted((sorted(row[1:3]), row[3]) for row in rows) == [
+        (["b", "c"], one) for one in ("'=SUM(A1)", contexts[1])
+    ]
+    call(
+        "tell",
+        "new.db",
+        "-",
+        "--keep",
+        "cost",
+        "--keep",
+        "code",
+        input="id;winner;cost;code\n1;model_a;0,5;007",
+    )
+    assert "a value too" in call("tell", "new.db", "2", "tie", "--keep", "cost", fails=True)
+    call("tell", "new.db", "2", "tie", "--keep", "cost=2", "--keep", "code==1")
+    code = "import json, sys; print(json.dumps({'winner': 'model_a', 'cost': len(sys.argv[3])}))"
+    call("run", "new.db", "--rate-limit", "60000", "--", sys.executable, "-Sc", code)
+    status = json.loads(call("status", "new.db", "--format", "json"))
+    assert (status["reason"], status["spent"], status["contexts"]) == ("exhausted", 6, 2)
+    Path("out.csv").write_text(call("export", "new.db"))
+    assert ",=" not in Path("out.csv").read_text()
+    read = br.read_comparisons("out.csv", keep=["cost", "code"]).table
+    assert read["cost"].astype(float).tolist() == [0.5, 2, *map(len, read["context"][2:])]
+    assert read["code"].tolist()[:2] == ["007", "=1"] and read["judge"].tolist()[:3] == ["Bo", "Bo", ""]
+    assert not CliRunner().invoke(main, ["fit", "out.csv"]).exit_code
+    Path("more.txt").write_text("-x\n")
+    assert "goes on" in call("change", "new.db", "--contexts", "more.txt", "--bar", "Di", "b")
+    assert "'-x' for an option" in call("run", "new.db", "--", sys.executable, fails=True)
+    (question,) = json.loads(call("ask", "new.db", "-n", "9", "--judge", "Di", "--format", "json"))[
+        "questions"
+    ]
+    assert ({question["left"], question["right"]}, question["context"]) == ({"a", "c"}, "-x")
+
+
+def test_the_terminal_shows_the_context_as_text(monkeypatch, capsys):
+    from bayesrank.cli import experiment_terminal as terminal
+
+    monkeypatch.setattr(terminal, "_keyboard", lambda: contextlib.nullcontext(iter("ll")))
+    options = {"contexts": ["say\n\x1b[2J"], "repeats": False, "barred": {"x": ["c"]}}
+    terminal.TerminalJudge(br.Experiment(list("abc"), br.bayes_policy(budget=9), **options), "x", None).run()
+    screen = capsys.readouterr().out
+    assert "context: say\n    \\x1b[2J" in screen and "Kept 1 answer. Judge 'x' is barred" in screen

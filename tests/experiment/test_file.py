@@ -149,7 +149,7 @@ def test_other_files_and_newer_formats_are_refused_untouched(tmp_path):
     (tmp_path / "empty").touch()
     sql(tmp_path / "other", "CREATE TABLE log (x)")
     br.Experiment(["a", "b"], POLICY, tmp_path / "newer").close()
-    sql(tmp_path / "newer", "PRAGMA user_version = 2")
+    sql(tmp_path / "newer", "PRAGMA user_version = 3")
     for path in list(tmp_path.iterdir()):
         before = path.read_bytes()
         with pytest.raises(br.InputError, match="Upgrade" if path.name == "newer" else "not an experiment"):

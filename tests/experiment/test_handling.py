@@ -285,3 +285,46 @@ def test_status_and_export_need_not_write(disk, state):
         for file in [*Path(folder).iterdir(), Path(folder)]:
             file.chmod(0o755)
         assert answers_in(path) == kept
+
+
+@pytest.mark.parametrize("wal", [False, True])
+def test_a_file_of_version_1_is_read_as_it_is_and_migrates_when_written(wal):
+    def files():
+        return {file.name: file.read_bytes() for file in path.parent.iterdir()}
+
+    def look():
+        results = [CliRunner().invoke(main, ["experiment", one, str(path)]) for one in ("status", "export")]
+        assert not any(result.exit_code for result in results)
+        return [result.stdout for result in results]
+
+    def look_read_only():
+        if not os.getuid():
+            os.setuid(65534)
+        assert look() == expected
+
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
+        with contextlib.closing(sqlite3.connect(Path(other, "e"), isolation_level=None)) as database:
+            database.executescript(Path(__file__).with_name("version_1.sql").read_text())
+            database.execute(f"PRAGMA journal_mode = {'WAL' if wal else 'DELETE'}")
+            database.execute(
+                "INSERT INTO log SELECT NULL, 'answer', time + 1, 7, left_item, right_item, 1, 1, 'old', "
+                "0, '' FROM log WHERE question = 7 AND kind = 'ask'"
+            )
+            shutil.copytree(other, folder, dirs_exist_ok=True)
+        path = Path(other, "e")
+        expected, path = look(), Path(folder, "e")
+        before = files()
+        assert ("e-wal" in before) == wal and ",old" in expected[1]
+        for file in [*path.parent.iterdir(), path.parent]:
+            file.chmod(0o555)
+        assert in_child(look_read_only) == 0 and files() == before
+        for file in [*path.parent.iterdir(), path.parent]:
+            file.chmod(0o755)
+        e = br.Experiment.open(path)
+        with pytest.raises(br.InputError):
+            e.change(repeats=False, retire=["nobody"])
+        assert look() == expected and path.read_bytes()[63] == 1
+        e.change(contexts=["x"], repeats=False)
+        assert path.read_bytes()[63] == 2 and os.listdir(folder) == ["e"]
+        q = br.Experiment.open(path).ask("old")
+        assert q.context == "x" and set(q.items) != set(e.question(7).items) and e.spent == 5
