@@ -143,6 +143,8 @@ def change(file: Path, encoding: str | None, only_budget: bool, budget: int | No
     if only_budget and budget is None:
         raise click.UsageError("--only-budget goes with --budget.")
     asked["contexts"] = _read_contexts(asked["contexts"], asked["context_column"], encoding)
+    if asked["contexts"] == []:
+        raise click.UsageError("The file of --contexts names none. List at least one.")
     for name in ("bar", "unbar"):
         asked[name] = {judge: [item for one, item in asked[name] if one == judge] for judge, _ in asked[name]}
     order = ("add", "retire", "contexts", "forbid", "allow", "bar", "unbar", "comparisons")

@@ -25,7 +25,7 @@ _ID_COLUMNS = ("id", "question")
 _ANSWER_COLUMNS = (("winner", "answer"), ("probability",), ("tie",), ("skip",))  # as the arguments of tell
 _UNTICKED = {*MISSING, "false", "f", "no", "n", "falsch", "faux", "falso"}
 _FENCE = re.compile(r"(```|~~~)\w*")
-_AMOUNT = re.compile(r"[+-]?(?!0\d|\d{16})\d[\d.,]*(e[+-]?\d+)?|", re.IGNORECASE)  # 007 is a label
+_AMOUNT = re.compile(r"[+-]?(?!0\d|\d{16})\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)  # 007 is a label
 _HEADING = re.compile(r"#+ .*|.*:|[-=_*]{3,}")
 
 
@@ -183,7 +183,12 @@ def _answer(question: Question, cells: Sequence[str], names: Container[str], is_
 def _values(table: Table, column: str) -> list[Any]:
     """Numbers if the column holds nothing else, whatever the sheet's decimal mark."""
     cells = table.labels(column).cells().tolist()
-    if all(map(_AMOUNT.fullmatch, cells)) and math.inf not in (numbers := table.numbers(column).tolist()):
+    filled = [cell for cell in cells if cell.casefold() not in MISSING]
+    if (
+        filled
+        and all(map(_AMOUNT.fullmatch, filled))
+        and math.inf not in (numbers := table.numbers(column).tolist())
+    ):
         return [int(number) if number.is_integer() else number for number in numbers]
     return cells
 

@@ -243,3 +243,11 @@ def test_the_terminal_shows_the_context_as_text(monkeypatch, capsys):
     terminal.TerminalJudge(br.Experiment(list("abc"), br.bayes_policy(budget=9), **options), "x", None).run()
     screen = capsys.readouterr().out
     assert "context: say\n    \\x1b[2J" in screen and "Kept 1 answer. Judge 'x' is barred" in screen
+
+
+def test_a_kept_column_with_gaps_is_still_read_as_numbers():
+    call("ask", "e.db", "-n", "3")
+    call("tell", "e.db", "-", "--keep", "cost", input="id;winner;cost\n1;left;0,25\n2;left;n/a\n3;left;")
+    assert br.Experiment.open("e.db").comparisons["cost"].fillna(-1).tolist() == [0.25, -1, -1]
+    Path("none.csv").write_text("context\n")
+    assert "names none" in call("change", "e.db", "--contexts", "none.csv", "--budget", "9", fails=True)
