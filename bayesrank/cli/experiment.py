@@ -183,6 +183,7 @@ def _print_status(now: "Status", output_format: str) -> None:
         "unasked": now.unasked,
         "forecast": {name: getattr(now.forecast, name) for name in ("remaining", "low", "high", "at_least")},
         "reliability": now.reliability,
+        "order_found": now.order_found,
         "effects": now.effects,
         "undecided": now.undecided,
         "checks": {name: getattr(now.checks, name) for name in ("position_bias", "one_scale", "judges")},

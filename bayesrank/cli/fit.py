@@ -99,6 +99,7 @@ def _details(fit: "Fit") -> dict[str, Any]:
         "adaptive": fit.adaptive,
         "learned_scale": fit.learned_scale,
         "reliability": fit.reliability,
+        "order_found": fit.order_found,
         "effects": fit.effects,
         "order_effect": fit.order_effect and fit.order_effect._asdict(),
         "existence": None if fit.mle_exists else vars(fit.existence),

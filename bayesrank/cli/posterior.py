@@ -90,6 +90,7 @@ def command(
             "scale": result.learned_scale,
             "effects": result.effects,
             "reliability": result.reliability,
+            "order_found": result.order_found,
             "reliable": result.reliable,
             "verdict": result.verdict,
             "warnings": result.warnings,

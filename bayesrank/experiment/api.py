@@ -194,13 +194,18 @@ class Experiment:
         return self._ask(questions.ask, whole_number("count", count, 0, MOST_BATCH), judge_name(judge))
 
     @contextlib.contextmanager
-    def holding(self, judge: str | None = None) -> Iterator[Callable[[int], list[Question]]]:
-        """An ``ask_batch`` whose unanswered questions are asked again once this is left, or crashes."""
+    def holding(
+        self, judge: str | None = None, fresh: bool = True
+    ) -> Iterator[Callable[[int], list[Question]]]:
+        """An ``ask_batch`` whose unanswered questions are asked again once this is left, or crashes.
+
+        Unless ``fresh``, the judge may be given a pair again whenever the policy wants it.
+        """
         holder, held, name = holders.this_process(), set[int](), judge_name(judge)
 
         def take(store: Store, count: int, judge: str) -> list[Question]:
             held.intersection_update(store.ledger.held)
-            asked = questions.ask(store, count, judge, holder)
+            asked = questions.ask(store, count, judge, holder, fresh)
             held.update(question.id for question in asked)
             return asked
 
@@ -281,7 +286,7 @@ class Experiment:
         workers = whole_number("concurrency", concurrency, 1, 1024)
         retries = None if retries is None else whole_number("retries", retries)
         pace = Pace(None if rate_limit is None else real_number("rate_limit", rate_limit, 0))
-        with self.holding(name) as ask:
+        with self.holding(name, fresh=False) as ask:
             Run(self._store, judge, judge_name(name), workers, retries, pace).to_the_end(ask, progress)
         return self.result()
 

@@ -188,10 +188,10 @@ class Driver:
     def has_unseen(self, judge: str) -> bool:
         return bool((self.askable(judge) & self._of_active(self.ledger.coverage.unseen(judge))).any())
 
-    def _candidates(self, judge: str) -> np.ndarray:
+    def _candidates(self, judge: str, fresh: bool) -> np.ndarray:
         """Of the askable pairs, those new to the judge and then those not resting, while any are left."""
         allowed = self.askable(judge)
-        unseen = [self._of_active(self.ledger.coverage.unseen(judge))] if judge else []
+        unseen = [self._of_active(self.ledger.coverage.unseen(judge))] if judge and fresh else []
         for preferred in (*unseen, self.state.allowed):
             if (fewer := allowed & preferred).any():
                 allowed = fewer
@@ -200,12 +200,12 @@ class Driver:
     def _lot(self, part: int) -> float:
         return uniform(self._keys[part], self.state.tally.counters.item(ASKED))
 
-    def choose(self, judge: str) -> tuple[int, int, bool, int] | None:
+    def choose(self, judge: str, fresh: bool) -> tuple[int, int, bool, int] | None:
         """Left, right, whether that swaps the policy's order, and the context. The caller logs it next."""
         ledger = self.ledger
-        if ledger.repeats and not judge:
+        if ledger.repeats and not (judge and (fresh or ledger.barred)):
             i, j = self._next_pair()
-        elif (allowed := self._candidates(judge)).any():
+        elif (allowed := self._candidates(judge, fresh)).any():
             i, j = substitute(self.state, self._next_pair(), allowed, self._lot(_SUBSTITUTES))
         else:
             return None

@@ -83,8 +83,8 @@ def _take_over(store: Store, numbers: Iterable[int], count: int, holder: str, ju
     return taken
 
 
-def ask(store: Store, count: int, judge: str, holder: str = "") -> list[Question]:
-    """Questions whose holder has gone come first."""
+def ask(store: Store, count: int, judge: str, holder: str = "", fresh: bool = True) -> list[Question]:
+    """Questions whose holder has gone come first. ``fresh`` prefers pairs that the judge has not seen."""
     ledger, now, questions = store.ledger, time.time(), []
     if ledger.held and not store.driver().reason:
         gone = {one for one in set(ledger.held.values()) - {holder} if holders.is_at_work(one) is False}
@@ -95,7 +95,7 @@ def ask(store: Store, count: int, judge: str, holder: str = "") -> list[Question
     driver = store.driver()
     store.stepped = None  # until each choice is in the log, so that an interruption discards it
     for _ in range(min(count - len(questions), driver.room)):
-        if (choice := driver.choose(judge)) is None:
+        if (choice := driver.choose(judge, fresh)) is None:
             break
         left, right, swapped, context = choice
         detail = holder if context == NO_CONTEXT else detail_of(context, holder=holder)

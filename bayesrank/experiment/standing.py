@@ -12,6 +12,8 @@ from bayesrank.fitting.ranking import Ranking
 from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.graph import Graph
+from bayesrank.model.laplace import difference_errors
+from bayesrank.model.links import cdf
 from bayesrank.model.propagation import chance_above
 from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.state import State
@@ -79,14 +81,36 @@ class Standing:
         return Ranking.of(self.rows.items, self.scores, self.estimate.graph.group, lots)
 
     @cached_property
+    def _shown(self) -> dict[str, np.ndarray]:
+        own = self._columns
+        return own | {name: own[name] - own["score"] + self.scores for name in ("score", "low", "high")}
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        columns, pairs = self._columns, self.estimate.pairs
-        moved = {name: columns[name] - columns["score"] + self.scores for name in ("score", "low", "high")}
-        return self.ranking.table(columns | moved | {"comparisons": pairs.by_item(pairs.trials).round(9)})
+        pairs = self.estimate.pairs
+        return self.ranking.table(self._shown | {"comparisons": pairs.by_item(pairs.trials).round(9)})
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        return self.errors.effects(LEVEL)
 
     @cached_property
     def reliability(self) -> Reliability:
-        return Reliability(self.errors, self.scores)
+        return Reliability(self.errors, self._shown, self.state.policy.prior)
+
+    @property
+    def tolerance(self) -> float:
+        """That of the stop's promise. The stop sees both sides alike, so a lean flattens its scale."""
+        assert self.stop is not None
+        (lean, _, low, high), model = self.effects.loc["order"], self.estimate.model
+        if low < 0 < high or not self.stop.tolerance:
+            return self.stop.tolerance
+        from scipy.optimize import brentq
+
+        wanted, most = cdf(model, -self.stop.tolerance), self.stop.tolerance + abs(lean) + 1
+        return float(
+            brentq(lambda gap: (cdf(model, lean - gap) + cdf(model, -lean - gap)) / 2 - wanted, 0, most)
+        )
 
     @property
     def aims_at_top(self) -> bool:
@@ -102,8 +126,7 @@ class Standing:
         """By place in the table: the pairs whose difference has an interval that reaches zero."""
         order, table, fit = self.ranking.order, self.table, self.estimate
         if self.on_support:
-            own = (covariance := self._support_moments[1]).diagonal()
-            errors = np.sqrt((own[:, None] + own - 2 * covariance).clip(0))
+            errors = difference_errors(self._support_moments[1])
             apart = self.scores[:, None] - self.scores > self.errors.critical_value(LEVEL) * errors
         else:
             apart = chance_above(fit.model, fit.sites, self.errors.laplace.inverse) > (1 + LEVEL) / 2

@@ -12,7 +12,6 @@ from bayesrank.experiment.questions import still_open
 from bayesrank.experiment.standing import LEVEL, Standing
 from bayesrank.experiment.store import Store
 from bayesrank.experiment.tables import counted_comparisons
-from bayesrank.fitting import caveats
 from bayesrank.policies.state import NO_BUDGET, State
 from bayesrank.results import Result, counted, listing
 
@@ -70,15 +69,20 @@ class Status(Result):
         """The active items, best first, with the columns of ``fit``'s table."""
         return self._standing.table
 
-    @cached_property
+    @property
     def effects(self) -> pd.DataFrame:
         """The judges' lean to the left, as the term ``order``: its estimate, se, low and high."""
-        return self._standing.errors.effects(LEVEL)
+        return self._standing.effects
 
     @property
     def reliability(self) -> float:
         """The squared correlation that the scores are expected to have with the true ones."""
         return self._standing.reliability.value
+
+    @property
+    def order_found(self) -> bool:
+        """Whether the answers speak against items that are all level."""
+        return self._standing.is_certain or self._standing.reliability.order_found
 
     @cached_property
     def undecided(self) -> list[tuple[str, str]]:
@@ -114,9 +118,13 @@ class Status(Result):
         from bayesrank.fitting.judge_fit import p_text
 
         judges = self.checks.judges
-        allowed = " The scores allow for it." * (not self._standing.on_support)
+        allowed = (
+            " On a support it flattens the scores."
+            if self._standing.on_support
+            else " The scores allow for it."
+        )
         said = [text + allowed * (name == "position_bias") for name, text in self.checks.findings.items()]
-        said += caveats.on_stated_scale(self._state.policy.prior, self._standing.reliability)
+        said += self._standing.reliability.warnings()
         if judges is not None and len(odd := judges[judges["flagged"]]):
             said.append(
                 f"At odds with the other judges: {listing(odd.index)} ({p_text(odd['p_value'].max())}). "
@@ -136,6 +144,8 @@ class Status(Result):
         stop, said = self._standing.stop, []
         if stop:
             by = f" by more than {stop.tolerance:g}" * bool(stop.tolerance)
+            if (tolerance := self._standing.tolerance) > 1.02 * stop.tolerance:
+                by = f" by more than {tolerance:.2f}, to which the judges' lean widens the tolerance"
             below = f"left out beats one of the first {stop.top}" if stop.top else "beats one above it"
             said.append(f"With {100 * stop.confidence:g}% confidence, no item {below}{by}.")
         if self._standing.aims_at_top:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesrank.errors import InputError
 from bayesrank.policies import rules
+from bayesrank.policies.bayes import CostStop
 from bayesrank.policies.options import PARTS
 from bayesrank.policies.policy import Policy
 from bayesrank.priors import DEFAULT_PRIOR, Normal
@@ -59,7 +60,9 @@ def rebuild(described: dict[str, Any], own: Sequence[Any]) -> Policy:
             raise InputError(f"The policy's part {entry} is of a newer release. Upgrade bayesrank.") from None
 
     selection, stops = part(described["selection"]), [part(stop) for stop in described["stopping"]]
-    prior = DEFAULT_PRIOR if described["prior"] == _UNSTATED else part(described["prior"])
+    # A cost is weighed under the prior, so another one could set a finished experiment going again.
+    is_free = described["prior"] == _UNSTATED and not any(isinstance(stop, CostStop) for stop in stops)
+    prior = DEFAULT_PRIOR if is_free else part(described["prior"])
     return Policy(selection, stops, prior, described["model"])
 
 

@@ -85,7 +85,9 @@ def _add_gaps(
 
 
 def _is_sorted(rows: Comparisons) -> bool:
-    """Whether the rows are sorted by something that depends on the outcomes, so that they are no history."""
+    """Whether the rows are summed or sorted by their outcomes, so that they are no history."""
+    if rows.weight.max() > 1 and not (rows.weight % 1).any() and not (2 * rows.share % 1).any():
+        return True
     decided = rows.share != 0.5
     sides = np.where(rows.share > 0.5, [rows.left, rows.right], [rows.right, rows.left])[:, decided]
     keys = (*sides, rows.share, rows.weight)

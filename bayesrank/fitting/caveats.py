@@ -9,15 +9,12 @@ from bayesrank.data.comparisons import Comparisons
 from bayesrank.fitting.clusters import FEWEST_CLUSTERS
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.existence import Existence
-from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.terms import EFFECT_SCALE
-from bayesrank.priors import Normal, Prior
 from bayesrank.results import counted, listing
 
 _ENOUGH_CLUSTERS = 20
 _SHOWN = 4
-_SCALE_SLACK = 1.25
 
 
 def _some(parts: list[str], total: int) -> str:
@@ -105,16 +102,6 @@ def effect_sentences(effects: pd.DataFrame) -> list[str]:
         f"{row.Index.capitalize()} effect {row.estimate:z.3f} (se {row.se:.3f})."
         for row in effects.itertuples()
     ]
-
-
-def on_stated_scale(prior: Prior | None, reliability: Reliability) -> Iterator[str]:
-    if isinstance(prior, Normal) and not prior.learned and (learned := reliability.posterior.learned):
-        low, high = learned.scale["low"], learned.scale["high"]
-        if not low / _SCALE_SLACK < prior.scale < high * _SCALE_SLACK:
-            yield (
-                f"The answers put the scale of the scores between {low:.2g} and {high:.2g}, and the prior "
-                f"states {prior.scale:g}, so the intervals may be far off. Leave the prior out to learn it."
-            )
 
 
 def on_empty(comparisons: Comparisons, column: str | None, fate: str) -> Iterator[str]:

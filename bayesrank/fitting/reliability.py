@@ -7,16 +7,17 @@ where a fixed design set like against like, the usual formula is the one that is
 """
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
-from bayesrank.fitting.estimate import Estimate, under_prior
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.graph import Graph
-from bayesrank.priors import DEFAULT_PRIOR
+from bayesrank.model.scale import LearnedScale, learn_scale
+from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior
 
-NO_ORDER = "No order has been found: coin flips would explain the outcomes as well."
+_SCALE_SLACK = 1.25
 _Z = 2.33  # one-sided, once in 100
 _LEAST_GAIN = _Z**2 / 2  # of the log evidence
 # With so many pairs, and so many for each item, the usual formula is right and far quicker.
@@ -24,20 +25,24 @@ _MANY_PAIRS, _PAIRS_PER_ITEM = 50_000, 25
 
 
 class Reliability:
-    """Of these centred scores, given the comparisons behind an estimate with these errors.
+    """Of the centred ``score`` that is ``shown`` with its ``low`` and ``high``, under the ``prior`` if any.
 
-    ``fixed`` says that the estimate is the MLE, and that no answer can have swayed the choice of pairs.
+    ``errors`` are those of any estimate from the same comparisons. ``fixed`` says that the scores are the
+    MLE, and that no answer can have swayed the choice of pairs.
     """
 
-    def __init__(self, errors: Uncertainty, scores: np.ndarray, fixed: bool = False) -> None:
-        self._errors, self._scores, self._fixed, pairs = errors, scores, fixed, errors.estimate.pairs
+    def __init__(
+        self, errors: Uncertainty, shown: Mapping[str, np.ndarray], prior: Prior | None, fixed: bool = False
+    ) -> None:
+        self._errors, self._shown, self._prior, self._fixed = errors, shown, prior, fixed
+        self._scores, pairs = shown["score"], errors.estimate.pairs
         self._is_plain = fixed and len(pairs.wins) > max(_MANY_PAIRS, _PAIRS_PER_ITEM * pairs.items)
 
     @cached_property
-    def posterior(self) -> Estimate:
+    def _learned(self) -> LearnedScale:
         fit = self._errors.estimate
         graph = Graph(fit.pairs, fit.graph.group)
-        return fit if fit.learned else under_prior(fit.comparisons, fit.model, graph, DEFAULT_PRIOR)
+        return fit.learned or learn_scale(fit.model, graph, DEFAULT_PRIOR.scale, DEFAULT_PRIOR.shape)
 
     @cached_property
     def _usual(self) -> float:
@@ -53,22 +58,35 @@ class Reliability:
         size = math.sqrt(self._scores @ self._scores)
         if self._is_plain or size < 1e-10:
             return self._usual
-        assert self.posterior.learned is not None
-        return max(self._usual, self.posterior.learned.squared_correlation(self._scores / size))
+        return max(self._usual, self._learned.squared_correlation(self._scores / size))
 
     @cached_property
     def order_found(self) -> bool:
         """Whether the comparisons speak against items that are all level."""
         if self._usual or self._is_plain:
             return bool(self._usual)
-        fit = self._errors.estimate
-        posterior = self.posterior
-        assert posterior.learned is not None
-        if posterior.learned.gain > _LEAST_GAIN:
+        if self._learned.gain > _LEAST_GAIN:
             return True
-        # So that the headline never denies what the posterior's intervals show.
-        columns = (self._errors if posterior is fit else Uncertainty(posterior)).scores(0.95)
-        return bool(columns["low"].max() > columns["high"].min())
+        # Otherwise, so that the headline denies no sound interval that is shown.
+        if self._prior is None:
+            items = len(self._scores)
+            margin = self._errors.critical_value(0.95, items * (items - 1) / 2) * self._shown["se"]
+            return self._fixed and bool((self._scores - margin).max() > (self._scores + margin).min())
+        return not self.warnings() and bool(self._shown["low"].max() > self._shown["high"].min())
 
     def sentence(self, certain: bool = False) -> str:
-        return f"Reliability {self.value:.2f}." if certain or self.order_found else NO_ORDER
+        if certain or self.order_found:
+            return f"Reliability {self.value:.2f}."
+        why = ": coin flips could explain the outcomes" * bool(len(self._errors.estimate.pairs.wins))
+        return f"No order has been found{why}."
+
+    def warnings(self) -> list[str]:
+        """On a stated scale that the comparisons deny."""
+        if not isinstance(self._prior, Normal) or self._prior.learned:
+            return []
+        low, high, stated = self._learned.scale["low"], self._learned.scale["high"], self._prior.scale
+        said = (
+            f"The answers put the scale of the scores between {low:.2g} and {high:.2g}, and the prior states "
+            f"{stated:g}, so the intervals may be far off. Leave the prior out to learn it."
+        )
+        return [] if low / _SCALE_SLACK < stated < high * _SCALE_SLACK else [said]

@@ -114,8 +114,13 @@ class Fit(Result):
 
     @cached_property
     def _reliability(self) -> Reliability:
-        fit = self._estimate
-        return Reliability(self._uncertainty, fit.scores, self.options.prior is None and is_fixed(fit))
+        prior, errors = self.options.prior, self._uncertainty
+        return Reliability(errors, errors.scores(0.95), prior, prior is None and is_fixed(self._estimate))
+
+    @property
+    def order_found(self) -> bool:
+        """Whether the comparisons speak against items that are all level."""
+        return self._reliability.order_found
 
     @property
     def reliability(self) -> float:

@@ -82,8 +82,8 @@ class Uncertainty:
         self, pick: Callable[[np.ndarray], np.ndarray], variances: np.ndarray, level: float
     ) -> list[np.ndarray]:
         """``variances`` take the scale as known. One that is learned makes the intervals lopsided."""
-        values = pick(self.estimate.theta).round(12) + 0.0  # so that zero is shown as 0
         z, learned = self.critical_value(level), self.estimate.learned
+        values = pick(self.estimate.theta).round(10 if learned else 12) + 0.0  # so that zero is shown as 0
         if learned is None:
             se = np.sqrt(variances)
             return [values, se, values - z * se, values + z * se]

@@ -77,9 +77,16 @@ class Posterior(Result):
 
     @cached_property
     def _reliability(self) -> Reliability:
-        target, mean = self._target, self._scores.mean(axis=(0, 1))
+        target, centred = self._target, self._scores - self._scores.mean(axis=-1, keepdims=True)
         learned = under_prior(self.comparisons, target.model, Graph(target.pairs), DEFAULT_PRIOR)
-        return Reliability(Uncertainty(learned), mean - mean.mean())
+        low, high = np.quantile(centred, [0.025, 0.975], axis=(0, 1))
+        shown = {"score": centred.mean(axis=(0, 1)), "low": low, "high": high}
+        return Reliability(Uncertainty(learned), shown, self.prior)
+
+    @property
+    def order_found(self) -> bool:
+        """Whether the comparisons speak against items that are all level."""
+        return self._reliability.order_found
 
     @property
     def reliability(self) -> float:

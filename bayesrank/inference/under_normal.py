@@ -43,8 +43,8 @@ _STATISTICS = ("diverging", "energy", "step_size", "n_steps")
 class Frame(NamedTuple):
     """U, its transpose, lambda and b. ``pin`` is a precision on the mean score, which no data inform.
 
-    ``origin`` holds the effects' means and precisions, and ``root`` how all parameters follow the effects'
-    coordinates. ``scale`` and ``shape`` are the prior's.
+    ``origin`` holds the effects' means and precisions. A unit of each of their coordinates adds a row of
+    ``root`` to them, and a row of ``coupling`` to b. ``scale`` and ``shape`` are the prior's.
     """
 
     basis: np.ndarray
@@ -54,6 +54,7 @@ class Frame(NamedTuple):
     pin: float
     origin: np.ndarray
     root: np.ndarray
+    coupling: np.ndarray
     scale: float
     shape: float
 
@@ -84,15 +85,18 @@ def _log_density(
     sd, rotated, theta, pull, precisions = work[0, :items], work[1, :items], work[2], work[3], work[4]
     growth = point[size] if len(point) > size else 0.0
     precision = math.exp(-2 * growth) / frame.scale**2
-    for k in range(items):
-        precisions[k] = precision
-        sd[k] = 1 / math.sqrt(frame.curvature[k] + precision)
-        rotated[k] = sd[k] * (point[k] + frame.linear[k] * sd[k])
-    _combine(frame.transpose, rotated, theta[:items])
+    effects, linear = theta[items:], work[5, :items]
+    add_multiple(frame.linear, 0.0, frame.linear, linear)
     for k in range(items, size):
         theta[k], precisions[k] = frame.origin[0, k - items], frame.origin[1, k - items]
     for k in range(items, size):
-        add_multiple(theta, point[k], frame.root[k - items], theta)
+        add_multiple(effects, point[k], frame.root[k - items], effects)
+        add_multiple(linear, point[k], frame.coupling[k - items], linear)
+    for k in range(items):
+        precisions[k] = precision
+        sd[k] = 1 / math.sqrt(frame.curvature[k] + precision)
+        rotated[k] = sd[k] * (point[k] + linear[k] * sd[k])
+    _combine(frame.transpose, rotated, theta[:items])
     loss = expand(model, pairs, precisions, theta, pull, curvature, True)
     mean = square = 0.0
     for i in range(items):
@@ -102,8 +106,12 @@ def _log_density(
     for i in range(items):
         pull[i] += frame.pin * mean
     _combine(frame.basis, pull[:items], rotated)
-    for k in range(size):
-        gradient[k] = -rotated[k] * sd[k] if k < items else -dot(frame.root[k - items], pull)
+    for k in range(items):
+        gradient[k] = -rotated[k] * sd[k]
+    for effect in range(size - items):
+        gradient[items + effect] = -dot(frame.root[effect], pull[items:])
+        for k in range(items):
+            gradient[items + effect] += gradient[k] * sd[k] * frame.coupling[effect, k]
     if len(point) > size:
         # The scores' normaliser, the pin's, and the Gamma prior with the Jacobian of the logarithm.
         loss += items * growth - 0.5 * math.log1p(frame.pin / precision)
@@ -113,7 +121,7 @@ def _log_density(
         for k in range(items):
             stretch = precision * sd[k] * sd[k]  # the derivative of log(sd)
             loss -= math.log(sd[k])
-            slope += stretch * (rotated[k] * sd[k] * (point[k] + 2 * frame.linear[k] * sd[k]) - 1)
+            slope += stretch * (rotated[k] * sd[k] * (point[k] + 2 * linear[k] * sd[k]) - 1)
         gradient[size] = -slope
     return -loss
 
@@ -132,23 +140,25 @@ def laplace_frame(target: Target) -> Frame:
     else:
         theta = mode(model, graph, precision := prior_precision(pairs, prior.scale))
         sites = Sites.at_mode(model, theta, Hessian(graph, information(model, pairs, theta), precision))
-    hessian, scores = sites.hessian, sites.theta[:items]
+    hessian = sites.hessian
+    # The parameters' mean, and how they follow each of the effects' coordinates.
+    scores, effects = np.hsplit(np.vstack([sites.theta, hessian.effect_root.T]), [items])
     curvature, basis = pairs.by_item(hessian.weights), np.zeros((0, 0))
     pin = float(np.median(curvature))
     if items <= _MOST_DENSE:
         curvature, basis = np.linalg.eigh(dense_laplacian(pairs, hessian.weights) + pin / items)
         curvature, scores = np.maximum(curvature, 0), scores @ basis
-    linear, origin = (curvature + hessian.diagonal[0]) * scores, np.array([sites.theta, hessian.diagonal])
-    effects = origin[:, items:].copy(), hessian.effect_root.T.copy()
+    linear = np.ascontiguousarray((curvature + hessian.diagonal[0]) * scores)
+    border = np.array([effects[0], hessian.diagonal[items:]]), effects[1:].copy(), linear[1:]
     return Frame(
-        basis.copy(), basis.T.copy(), curvature, linear, pin, *effects, prior.scale, float(prior.shape)
+        basis.copy(), basis.T.copy(), curvature, linear[0], pin, *border, prior.scale, float(prior.shape)
     )
 
 
 def density(target: Target, frame: Frame) -> Any:
     """A function from a point to its log density, up to a constant, and gradient. It serves one thread."""
     model, pairs = target.model, target.pairs
-    work, curvature = np.empty((5, pairs.items + pairs.effects)), np.empty(len(pairs.wins))
+    work, curvature = np.empty((6, pairs.items + pairs.effects)), np.empty(len(pairs.wins))
 
     def log_density(point: np.ndarray) -> tuple[float, np.ndarray]:
         gradient = np.empty(len(point))
@@ -161,15 +171,13 @@ def to_parameters(
     frame: Frame, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
     """The centred scores at these points, any learned scales, and any effects."""
-    items, size = len(frame.curvature), frame.root.shape[1]
+    items, size = len(frame.curvature), len(frame.curvature) + len(frame.root)
     scale = frame.scale * np.exp(points[..., size]) if points.shape[-1] > size else None
     sd = (frame.curvature + (frame.scale if scale is None else scale[..., None]) ** -2.0) ** -0.5
-    scores, effects = sd * (points[..., :items] + frame.linear * sd), None
+    scores = sd * (points[..., :items] + (frame.linear + points[..., items:size] @ frame.coupling) * sd)
     if len(frame.basis):
         scores = scores @ frame.transpose
-    if size > items:
-        shifts = points[..., items:size] @ frame.root
-        scores, effects = scores + shifts[..., :items], frame.origin[0] + shifts[..., items:]
+    effects = frame.origin[0] + points[..., items:size] @ frame.root if size > items else None
     return scores - scores.mean(axis=-1, keepdims=True), scale, effects
 
 

@@ -37,6 +37,12 @@ def score_covariance(
     centre(out, factor[0])
 
 
+def difference_errors(covariance: np.ndarray) -> np.ndarray:
+    """The standard error of each pair's difference; never quite zero."""
+    own = covariance.diagonal()
+    return np.sqrt(np.maximum(own[:, None] + own - 2 * covariance, 1e-200))
+
+
 class Laplace:
     """``exact`` forbids variances from random draws, which ``seed`` would fix."""
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesrank.errors import ConvergenceError
 from bayesrank.model.hessian import Hessian
+from bayesrank.model.laplace import difference_errors
 from bayesrank.model.likelihood import FLATTEST
 from bayesrank.model.links import chances, pair_loss
 from bayesrank.model.pairs import Pairs
@@ -152,8 +153,7 @@ def chance_above(model: int, sites: Sites, covariance: np.ndarray) -> np.ndarray
     from scipy.special import ndtr
 
     pairs, weights = sites.hessian.pairs, sites.hessian.weights
-    scores, own = sites.theta[: pairs.items], covariance.diagonal()[: pairs.items]
-    errors = np.sqrt(np.maximum(own[:, None] + own - 2 * covariance[: pairs.items, : pairs.items], FLATTEST))
+    scores, errors = sites.theta[: pairs.items], difference_errors(covariance[: pairs.items, : pairs.items])
     leads = (scores[:, None] - scores) / errors
     above = ndtr(leads)
     rows = np.flatnonzero(np.abs(leads[pairs.first, pairs.second]) < 4)

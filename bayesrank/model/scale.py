@@ -74,9 +74,10 @@ class LearnedScale(NamedTuple):
         total, items = 0.0, len(direction)
         for share, step in self.likeliest:
             known = (step.sites.theta[:items] @ direction) ** 2 / step.squares
-            # An error along the direction only stretches the scores, as far as they are known at all.
+            # An error along the direction only stretches the scores. Two items have no other direction, and
+            # any guess at them would correlate perfectly, so that share earns nothing.
             along = direction @ step.sites.hessian.solve_scores(direction) / step.squares
-            total += share * known / max(1 - along, known, 1e-12)
+            total += share * known / max(1 - along * (items - 2) / (items - 1), known, 1e-12)
         return min(max(float(total), 0.0), 1.0)
 
 

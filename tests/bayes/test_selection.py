@@ -85,7 +85,7 @@ def test_questions_spread_out_when_pairs_have_quirks():
 
     def most_asked(chances):
         options = {"judges": br.Judges(chances=chances.tolist()), "replications": 5, "keep_wins": True}
-        wins = br.simulate(br.bayes_policy(budget=3000), np.zeros(20), **options).wins
+        wins = br.simulate(br.bayes_policy(br.Normal(), budget=3000), np.zeros(20), **options).wins
         return (wins + wins.transpose(0, 2, 1)).max((1, 2)).mean()
 
     assert most_asked(0.5 + quirks - quirks.T) < 0.5 * most_asked(np.full((20, 20), 0.5))

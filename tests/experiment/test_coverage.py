@@ -220,3 +220,10 @@ def test_bad_options_leave_no_file(tmp_path, options):
     with pytest.raises(br.InputError):
         br.Experiment(["a", "b"], UNIFORM, tmp_path / "e", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_naming_a_function_changes_none_of_its_questions():
+    named, plain = (br.Experiment(range(8), br.bayes_policy(budget=40, top=1)) for _ in range(2))
+    named.run(max, name="x")
+    plain.run(max)
+    assert named.comparisons.drop(columns="judge").equals(plain.comparisons)

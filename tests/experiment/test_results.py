@@ -1,9 +1,12 @@
 """Results that can be believed, along the way that a user takes: collect, read, export, fit."""
 
+import re
+
 import numpy as np
 import pytest
 
 import bayesrank as br
+from bayesrank.experiment.stored_policy import describe, rebuild
 from benchmarks.coverage import assessed, differences_covered, judged, true_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrank.BayesrankWarning")
@@ -69,7 +72,8 @@ def test_the_same_votes_and_prior_give_the_same_scores_three_ways(prior, model):
     for other, se, allowed in ((fit, "se", 0.02), (sampled, "sd", slack)):
         table = other.table.loc[live.table.index]
         assert (abs(table["score"] - live.table["score"]) < allowed * live.table["se"]).all()
-        np.testing.assert_allclose(table[se], live.table["se"], rtol=0.1)
+        # The sampler takes the prior's shape on trust, and the other two allow for it.
+        assert (live.table["se"] / table[se]).between(0.9, 1.2).all()
         np.testing.assert_allclose(other.effects, live.effects, atol=0.03)
         assert other.reliability == pytest.approx(live.reliability, abs=0.02)
 
@@ -167,3 +171,23 @@ def test_a_result_outlives_its_file(tmp_path):
     result = br.Experiment(range(3), br.bayes_policy(budget=9), tmp_path / "e.db").run(min, progress=False)
     (tmp_path / "e.db").unlink()
     assert result.table.index.tolist() == ["0", "1", "2"] and "9 answers" in repr(result)
+
+
+def test_a_strong_lean_widens_the_promise_to_what_holds():
+    generator, scores, faults = np.random.default_rng(0), np.array([0.6, 0, -0.6]), []
+    for _ in range(80):
+        result = judged(scores, br.bayes_policy(confidence=0.95, tolerance=0.5), generator, lean=4).result()
+        promised = float(re.search(r"by more than ([\d.]*\d)", result.remarks()[0])[1])
+        truth = scores[result.table.index.astype(int)]
+        worst = (truth - np.minimum.accumulate(truth)).max()
+        faults.append((worst > 0.5, worst > promised))
+    as_asked, as_printed = np.mean(faults, axis=0)
+    assert as_printed <= 0.05 < as_asked
+
+
+def test_a_released_cost_stop_keeps_the_prior_that_it_weighed_the_cost_under():
+    for stop, prior in (({"cost": 0.01}, br.Normal()), ({"budget": 9}, br.bayes_policy(budget=9).prior)):
+        stored = describe(br.bayes_policy(br.Normal(), **stop))
+        assert rebuild(stored, []).prior == br.Normal()
+        del stored["prior"]["shape"]
+        assert rebuild(stored, []).prior == prior

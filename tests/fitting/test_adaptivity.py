@@ -122,3 +122,17 @@ def test_the_reliability_of_very_many_pairs_is_true(votes, sd):
     fit = br.fit(votes(scores, 70_000))
     _, reliability, true = assessed(fit, scores)
     assert abs(reliability - true) < 0.04 and ("No order" in fit.headline()) == (sd == 0)
+
+
+def test_rows_summed_by_their_outcome_are_no_history(votes):
+    for seed in range(20):
+        frame = votes(np.linspace(-1.5, 1.5, 15), 6000, seed)
+        assert not br.fit(frame.groupby(list(frame)).size().rename("weight").reset_index()).adaptive
+
+
+@pytest.mark.parametrize(("wins", "found"), [(15, True), (12, False)])
+def test_the_headline_agrees_with_the_intervals_of_two_items(wins, found):
+    for prior in (None, br.Normal()):
+        fit = br.fit(np.array([[0, wins], [20 - wins, 0]]), prior=prior)
+        assert fit.order_found == (fit.table["low"].max() > fit.table["high"].min()) == found
+        assert (fit.reliability > 0.5) == found

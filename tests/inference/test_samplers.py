@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit, log_ndtr, ndtr, softmax
 from scipy.stats import gamma
 
@@ -184,3 +186,22 @@ def test_a_wrong_prior_is_not_calibrated():
     assert not result.passed
     assert "not calibrated" in result.headline()
     assert len(result.plot_ranks().lines) == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_order_effect_makes_no_funnel_of_a_faint_order(seed):
+    generator = np.random.default_rng(seed)
+    left = generator.integers(8, size=80)
+    right, share = (left + generator.integers(1, 8, 80)) % 8, 1.0 * (generator.random(80) < 0.6)
+    votes = pd.DataFrame({"left": left, "right": right, "share": share})
+    assert br.posterior(votes, order_effect=True, draws=1000).reliable
+
+
+def test_the_gradient_with_an_effect_is_that_of_the_density():
+    votes = pd.DataFrame(
+        {"left": [0, 1, 2, 0], "right": [1, 2, 0, 2], "share": [0.7, 0.4, 0.5, 1], "weight": 9}
+    )
+    target = Target(0, br.read_comparisons(votes).pairs(by_order=True), br.Normal(2, True, 1))
+    density = under_normal.density(target, under_normal.laplace_frame(target))
+    point = np.random.default_rng(0).normal(size=5)
+    np.testing.assert_allclose(density(point)[1], approx_fprime(point, lambda x: density(x)[0]), atol=1e-4)
