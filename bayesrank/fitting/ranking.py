@@ -1,5 +1,6 @@
 """The table of a ranking, as fits and experiments give it."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,5 +34,13 @@ class Ranking(NamedTuple):
 
     def table(self, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
         """With these columns, each given in the order of the names."""
-        ordered = {name: values[self.order] for name, values in columns.items()}
-        return pd.DataFrame({"rank": self.ranks} | ordered, self.index, copy=False)
+        ordered = [self.ranks, *(values[self.order] for values in columns.values())]
+        table = pd.DataFrame(dict(enumerate(ordered)), self.index, copy=False)
+        table.columns = _header("rank", *columns).view()
+        return table
+
+
+@functools.cache
+def _header(*names: str) -> pd.Index:
+    """To make it anew would take a quarter of the time of a small fit."""
+    return pd.Index(names)
