@@ -155,9 +155,8 @@ class Status(Result):
             said.append(f"The {about} is about the {counted(self.contexts, 'context')} given, and no others.")
         places = np.argwhere(self._standing.undecided)
         if len(places):
-            first = "; ".join(
-                [listing(self.table.index[pair]) for pair in places[:3]] + ["..."][: len(places) > 3]
-            )
+            first = "; ".join(listing(self.table.index[pair]) for pair in places[:3])
+            first += "; ..." * (len(places) > 3)
             pairs = counted(len(self._names) * (len(self._names) - 1) // 2, "pair")
             state = "Too close to tell apart" if stop and not stop.top else "Not yet told apart"
             said.append(f"{state} by their {LEVEL:.0%} intervals: {len(places):,} of {pairs} ({first}).")

@@ -14,10 +14,8 @@ from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.links import cdf
 from bayesrank.numerics.jit import lean_kernel
 
-_USUAL_Z = (
-    -6.0,
-    4.0,
-)  # wide, as real rows vary more than the model says; wider still for the rarer, reversed kind
+# Wide, as real rows vary more than the model says, and wider still for the rarer, reversed kind.
+_USUAL_Z = -6.0, 4.0
 _SHORT, _SHUFFLES = 2000, 64
 _LEAST_ROWS, _ROWS_PER_ITEM = 2**15, 8
 

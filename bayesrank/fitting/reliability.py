@@ -41,8 +41,11 @@ class Reliability:
     @cached_property
     def _learned(self) -> LearnedScale:
         fit = self._errors.estimate
-        graph = Graph(fit.pairs, fit.graph.group)
-        return fit.learned or learn_scale(fit.model, graph, DEFAULT_PRIOR.scale, DEFAULT_PRIOR.shape)
+        if fit.learned:
+            return fit.learned
+        return learn_scale(
+            fit.model, Graph(fit.pairs, fit.graph.group), DEFAULT_PRIOR.scale, DEFAULT_PRIOR.shape
+        )
 
     @cached_property
     def _usual(self) -> float:

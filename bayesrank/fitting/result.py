@@ -74,7 +74,7 @@ class Fit(Result):
             found = estimate(comparisons, model, options.order_effect, options.prior, options.bound)
             if options.adaptive is not None or not (why := chosen_adaptively(found)):
                 return cls(found, options)
-        options = options._replace(prior=options.prior or DEFAULT_PRIOR)
+        options = options._replace(prior=DEFAULT_PRIOR)
         return cls(estimate(comparisons, model, options.order_effect, options.prior), options, why)
 
     @property

@@ -27,6 +27,7 @@ class Uncertainty:
     ) -> None:
         self.estimate, self.items = estimate, estimate.pairs.items
         self.sandwich = None if clusters is None else Sandwich(estimate, clusters, exact, seed)
+        self._scores: dict[float, list[np.ndarray]] = {}  # by level: the table and the reliability both ask
         self.laplace = self.sandwich or Laplace(estimate.hessian, exact, seed)
 
     @cached_property
@@ -64,8 +65,10 @@ class Uncertainty:
 
     def scores(self, level: float) -> dict[str, np.ndarray]:
         """The columns ``score``, ``se``, ``low`` and ``high``."""
-        columns = self._intervals(lambda theta: theta[: self.items], self.laplace.variances.values, level)
-        return dict(zip(("score", "se", "low", "high"), columns, strict=True))
+        if level not in self._scores:
+            variances = self.laplace.variances.values
+            self._scores[level] = self._intervals(lambda theta: theta[: self.items], variances, level)
+        return dict(zip(("score", "se", "low", "high"), self._scores[level], strict=True))
 
     def of(self, contrasts: np.ndarray, level: float) -> list[np.ndarray]:
         """The estimate, se, low and high of each row's combination of the parameters, exact at any size."""

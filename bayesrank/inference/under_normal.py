@@ -20,13 +20,11 @@ from bayesrank.inference.diagnostics import Sample, diagnose, error_goal
 from bayesrank.inference.libraries import interruptible, load
 from bayesrank.inference.target import Draws, Target
 from bayesrank.model.graph import Graph
-from bayesrank.model.hessian import Hessian, dense_laplacian
-from bayesrank.model.likelihood import expand, information
-from bayesrank.model.mode import mode
+from bayesrank.model.hessian import dense_laplacian
+from bayesrank.model.likelihood import expand
 from bayesrank.model.pairs import Pairs
 from bayesrank.model.propagation import Sites
 from bayesrank.model.scale import learn_scale
-from bayesrank.model.terms import prior_precision
 from bayesrank.numerics.dense import add_multiple, dot
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.numerics.parallel import worker_count
@@ -138,8 +136,7 @@ def laplace_frame(target: Target) -> Frame:
     if prior.learned:
         sites = learn_scale(model, graph, prior.scale, prior.shape).sites
     else:
-        theta = mode(model, graph, precision := prior_precision(pairs, prior.scale))
-        sites = Sites.at_mode(model, theta, Hessian(graph, information(model, pairs, theta), precision))
+        sites = Sites.of_laplace(model, graph, prior.scale)
     hessian = sites.hessian
     # The parameters' mean, and how they follow each of the effects' coordinates.
     scores, effects = np.hsplit(np.vstack([sites.theta, hessian.effect_root.T]), [items])

@@ -12,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.errors import ConvergenceError
+from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import difference_errors
-from bayesrank.model.likelihood import FLATTEST
+from bayesrank.model.likelihood import FLATTEST, information
 from bayesrank.model.links import chances, pair_loss
+from bayesrank.model.mode import mode
 from bayesrank.model.pairs import Pairs
+from bayesrank.model.terms import prior_precision
 from bayesrank.numerics.jit import lean_kernel
 
 _MOST_POINTS = 500
@@ -36,6 +39,12 @@ class Sites(NamedTuple):
     def at_mode(cls, model: int, theta: np.ndarray, hessian: Hessian) -> "Sites":
         pairs = hessian.pairs
         return cls(theta, -chances(model, pairs.differences(theta)).pull(pairs.wins, pairs.losses), hessian)
+
+    @classmethod
+    def of_laplace(cls, model: int, graph: Graph, scale: float) -> "Sites":
+        """At the mode under a prior of this scale."""
+        theta = mode(model, graph, precision := prior_precision(graph.pairs, scale))
+        return cls.at_mode(model, theta, Hessian(graph, information(model, graph.pairs, theta), precision))
 
 
 def propagate(model: int, start: Sites, precision: np.ndarray) -> Sites:

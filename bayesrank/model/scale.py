@@ -18,8 +18,6 @@ from bayesrank.model.draws import model_variances
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import Laplace
-from bayesrank.model.likelihood import information
-from bayesrank.model.mode import mode
 from bayesrank.model.propagation import Sites, propagate
 from bayesrank.model.terms import prior_precision
 
@@ -83,7 +81,7 @@ class LearnedScale(NamedTuple):
 
 def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedScale:
     """The scale has a Gamma prior of this mean and shape."""
-    items, start, precision = graph.pairs.items, math.log(mean), prior_precision(graph.pairs, mean)
+    items, start = graph.pairs.items, math.log(mean)
 
     def sites_at(t: float, near: Sites) -> Sites:
         return propagate(model, near, prior_precision(graph.pairs, math.exp(t)))
@@ -97,9 +95,7 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
     def log_prior(t: np.ndarray | float) -> np.ndarray:
         return shape * (t - start - np.exp(t - start))
 
-    theta = mode(model, graph, precision)
-    laplace = Sites.at_mode(model, theta, Hessian(graph, information(model, graph.pairs, theta), precision))
-    steps = [step_at(start, laplace)]
+    steps = [step_at(start, Sites.of_laplace(model, graph, mean))]
     for direction in (1, -1):
         steps.reverse()
         for _ in range(_MOST_STEPS):
