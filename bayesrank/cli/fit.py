@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.model
 @options.order_effect
+@click.option("--judge-effects", is_flag=True, help="Weigh each judge by a reliability that is learned.")
 @click.option("--by", metavar="COLUMN", help="One fit for each value of this column.")
 @click.option("--prior-scale", type=float, help="Put a normal prior of this scale on every score.")
 @click.option(

@@ -82,6 +82,23 @@ class Comparisons(Result):
         ordered = self.ordered if by_order else None
         return sum_rows(len(self.items), self.left, self.right, self.share, self.weight, ordered)
 
+    def unsummed(self, by_order: bool = False) -> "Pairs":
+        """As ``pairs``, but row for row, for terms that differ from one row to the next."""
+        from bayesrank.model.pairs import Pairs
+
+        covariates, wins = 1.0 * self.ordered[:, None][:, :by_order], self.weight * self.share
+        first, second = (np.ascontiguousarray(side).view(np.uint32) for side in (self.left, self.right))
+        return Pairs(len(self.items), first, second, covariates, wins, self.weight - wins)
+
+    def known_judges(self) -> np.ndarray | None:
+        """Which of the judges have a name and a row. None unless two or more do."""
+        if (judges := self.judges) is None:
+            return None
+        known = (np.bincount(judges.codes, minlength=len(judges.names)) > 0) & (
+            np.array(judges.names, object) != ""
+        )
+        return known if known.sum() > 1 else None
+
     def win_matrix(self) -> np.ndarray:
         """``wins[i, j]`` counts the times that i beat j, with a tie as half a win each."""
         wins = np.zeros((len(self.items),) * 2)

@@ -34,6 +34,7 @@ def fit(
     model: str = "btl",
     order_effect: bool = False,
     *,
+    judge_effects: bool = False,
     by: str | None = None,
     prior: Normal | None = None,
     adaptive: bool | None = None,
@@ -53,7 +54,8 @@ def fit(
     either way. Instead, ``prior=Normal(scale)`` gives the posterior mode, ``bound`` gives the MLE among
     scores no larger than that (Shah et al., 2016), and ``require_mle`` gives the MLE or an error.
 
-    ``order_effect`` fits an advantage of the left, or home, item. ``by`` names a column, and gives one fit
+    ``order_effect`` fits an advantage of the left, or home, item. ``judge_effects`` weighs each judge by
+    a reliability. ``by`` names a column, and gives one fit
     for each of its values. ``cluster`` names a column, or ``"judge"``, within whose values rows may depend
     on each other. ``level`` is the coverage of intervals. Above 1,000 items standard errors may come from
     random draws under ``seed``, and say so, unless ``exact_se`` is set. Other options go to
@@ -89,9 +91,15 @@ def fit(
         real_number("level", level, 0, 1),
         whole_number("seed", seed),
         adaptive,
+        flag("judge_effects", judge_effects),
     )
     comparisons = read_comparisons(data, **reading)
     checked_order_effect(order_effect, comparisons)
+    if judge_effects and comparisons.known_judges() is None:
+        raise InputError(
+            "Judges' effects need two or more judges. Name their column with the option judge (--judge), or "
+            "leave the effects out."
+        )
     if cluster is not None and len(comparisons.labels_of(cluster).names) < 2:
         raise InputError(f"Column {cluster!r} has one value only. Cluster by a column that has many.")
     parts = [("", comparisons)] if by is None else list(comparisons.groups(by))

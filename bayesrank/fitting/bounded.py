@@ -58,7 +58,7 @@ def bounded_mode(model: int, graph: Graph, precision: np.ndarray, bound: float) 
         settled = size < 1e-8 or abs(pull @ step) < 1e-18 * (curvature.sum() + 1e-3 * weight)
         if settled or (size < SAFE_STEP and length > 0.5):
             # Done when each score is on the bound, or too firmly held for the barrier to move it.
-            held = pairs.by_item(curvature) + precision[:items]
+            held = pairs.by_item(pairs.gained(curvature, 2)) + precision[:items]
             free = (held == 0) | (force.max(axis=0) < 1e-9 * held)
             if not (free | (room.min(axis=0) < 1e-10)).all():
                 barrier /= 10

@@ -10,6 +10,7 @@ from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.judge_fit import odd_judges, p_text
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
+from bayesrank.model.judges import Judges
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.links import chances
 from bayesrank.results import listing
@@ -23,8 +24,7 @@ _ADVICE = {"position_bias": " Allow for it with order_effect=True (--order-effec
 class Checks:
     """P-values, or None where the data cannot tell, and a sentence for each that is under 0.01.
 
-    ``judges`` has a row for each judge. Its ``agreement`` is 1 for a judge who follows the consensus as
-    closely as expected, 0 for a coin and negative for a contrarian; ``p_value`` allows for their number.
+    ``judges`` is the table of ``Fit.judges``.
     ``findings`` has the sentences of the first two checks by name, without the advice on ``fit``'s options.
     """
 
@@ -35,11 +35,11 @@ class Checks:
     findings: dict[str, str]
 
 
-def run_checks(fit: Estimate, laplace: Laplace) -> Checks:
+def run_checks(fit: Estimate, laplace: Laplace, weighed: Judges | None = None) -> Checks:
     """``fit`` must be the default estimate: what a prior or a bound holds back is no fault of the data."""
     position, on_position = _position_bias(fit)
     scale, on_scale = _one_scale(fit, laplace)
-    judges, on_judges = odd_judges(fit, FALSE_ALARM_RATE)
+    judges, on_judges = odd_judges(fit, FALSE_ALARM_RATE, weighed)
     tests = {"position_bias": (position, on_position), "one_scale": (scale, on_scale)}
     findings = {name: said for name, (p, said) in tests.items() if p is not None and p < FALSE_ALARM_RATE}
     warnings = [said + _ADVICE.get(name, "") for name, said in findings.items()]
@@ -85,22 +85,8 @@ def _one_scale(fit: Estimate, laplace: Laplace) -> tuple[float | None, str]:
     spread = np.exp(at_fit.log_win + at_fit.log_loss)
     enough = count[repeated] * spread >= _LEAST_VARIANCE
     used, chance, spread = repeated[enough], np.exp(at_fit.log_win[enough]), spread[enough]
-    first, second, count, weights = (
-        pairs.first[used],
-        pairs.second[used],
-        count[used],
-        fit.hessian.weights[used],
-    )
-    if laplace.has_matrix:
-        inverse = laplace.inverse
-        leverage = weights * (inverse[first, first] + inverse[second, second] - 2 * inverse[first, second])
-    else:  # a lower bound, which errs towards silence
-        degree = pairs.by_item(fit.hessian.weights) + fit.precision[: pairs.items]
-        leverage = (
-            weights
-            * (degree[first] + degree[second] - 2 * weights)
-            / np.maximum(degree[first] * degree[second] - weights**2, 1e-300)
-        )
+    first, second, count = pairs.first[used], pairs.second[used], count[used]
+    leverage = (fit.hessian.links * laplace.gap_variances)[used]  # too low if anything, so it errs to silence
     freedom = (1 - leverage) @ (1 - 1 / count)
     if freedom < 0.25:
         return None, ""

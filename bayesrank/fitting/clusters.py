@@ -12,6 +12,7 @@ from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.draws import BATCH, Variances, own_variances, signs
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.links import chances
+from bayesrank.model.pairs import Pairs
 
 FEWEST_CLUSTERS = 5
 _FEW_COLUMNS = 64
@@ -58,13 +59,11 @@ class Sandwich(Laplace):
 
         fit, rows, pairs = self.estimate, self.estimate.comparisons, self.graph.pairs
 
-        def spread(
-            one: np.ndarray, two: np.ndarray, covariates: np.ndarray, values: np.ndarray, column: np.ndarray
-        ) -> Any:
-            shape = len(fit.theta), column.max(initial=-1) + 1
-            block = _incidence(shape, one, column, values) - _incidence(shape, two, column, values)
+        def spread(some: Pairs, values: np.ndarray, column: np.ndarray) -> Any:
+            shape, ends = (len(fit.theta), column.max(initial=-1) + 1), some.gained(values)
+            block = _incidence(shape, some.first, column, ends) - _incidence(shape, some.second, column, ends)
             for effect in range(pairs.effects):
-                totals = np.bincount(column, values * covariates[:, effect], shape[1])
+                totals = np.bincount(column, values * some.covariates[:, effect], shape[1])
                 block += _incidence(
                     shape, np.full(shape[1], self.items + effect), np.arange(shape[1]), totals
                 )
@@ -73,12 +72,13 @@ class Sandwich(Laplace):
         pull = chances(fit.model, fit.row_differences()).pull(rows.share, 1 - rows.share)
         pull *= rows.weight * np.sqrt(self.count / max(self.count - 1, 1))
         unsure = self.thin_items[pairs.first] | self.thin_items[pairs.second] | (fit.order == "unbounded")
+        unsure[len(fit.pairs.wins) :] = True  # virtual ties
         if fit.component is not None:
             unsure |= fit.component[pairs.first] != fit.component[pairs.second]
         some, own = pairs.take(unsure), np.sqrt(self.hessian.weights[unsure])
         blocks = [
-            spread(rows.left, rows.right, rows.ordered[:, None], pull, self.clusters),
-            spread(some.first, some.second, some.covariates, own, np.arange(len(own))),
+            spread(fit.pairs if fit.judges else rows.unsummed(True), pull, self.clusters),
+            spread(some, own, np.arange(len(own))),
             diags_array(np.sqrt(self.hessian.diagonal), format="csc"),
         ]
         return hstack([block[:, np.diff(block.indptr) > 0] for block in blocks], format="csc")

@@ -10,9 +10,17 @@ from bayesrank.numerics.jit import lean_kernel
 _QUICK_SWEEPS = 6
 
 
+def _as_meant(pairs: Pairs) -> Pairs:
+    """With the two items swapped in the rows of a contrary judge."""
+    if pairs.gains is None:
+        return pairs
+    first, second = np.where(pairs.gains < 0, (pairs.second, pairs.first), (pairs.first, pairs.second))
+    return pairs._replace(first=first, second=second, gains=None)
+
+
 def arrows(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The winners, the losers, and the covariates as each winner had them."""
-    won, lost = pairs.wins > 0, pairs.losses > 0
+    pairs, won, lost = _as_meant(pairs), pairs.wins > 0, pairs.losses > 0
     first, second = pairs.first.view(np.int32), pairs.second.view(np.int32)
     return (
         np.concatenate([first[won], second[lost]]),
@@ -29,7 +37,7 @@ def fords_condition(pairs: Pairs) -> bool:
 
 def components(pairs: Pairs) -> tuple[np.ndarray, np.ndarray] | None:
     """None if Ford's condition holds. Otherwise each item's strong component and its group, largest first."""
-    marks = np.zeros(pairs.items, np.uint8)
+    pairs, marks = _as_meant(pairs), np.zeros(pairs.items, np.uint8)
     if _all_reached(pairs.first, pairs.second, pairs.wins, pairs.losses, marks, _QUICK_SWEEPS):
         return None
     from scipy.sparse import csr_array

@@ -47,6 +47,7 @@ class Options(NamedTuple):
     level: float = 0.95
     seed: int = 0
     adaptive: bool | None = False  # None to find out
+    judge_effects: bool = False
 
 
 class Interval(NamedTuple):
@@ -70,12 +71,17 @@ class Fit(Result):
     def of(cls, comparisons: Comparisons, options: Options) -> "Fit":
         """Fit without issuing warnings; they are all in ``warnings``."""
         model, why = model_code(options.model), "as stated" * bool(options.adaptive)
+
+        def under(prior: Normal | None) -> Estimate:
+            return estimate(
+                comparisons, model, options.order_effect, prior, options.bound, options.judge_effects
+            )
+
         if not why:
-            found = estimate(comparisons, model, options.order_effect, options.prior, options.bound)
+            found = under(options.prior)
             if options.adaptive is not None or not (why := chosen_adaptively(found)):
                 return cls(found, options)
-        options = options._replace(prior=DEFAULT_PRIOR)
-        return cls(estimate(comparisons, model, options.order_effect, options.prior), options, why)
+        return cls(under(DEFAULT_PRIOR), options._replace(prior=DEFAULT_PRIOR), why)
 
     @property
     def comparisons(self) -> Comparisons:
@@ -98,7 +104,7 @@ class Fit(Result):
             return f"posterior mode under {self.options.prior}"
         if self.options.bound is not None:
             return f"maximum likelihood within ±{self.options.bound:g}"
-        if self._estimate.is_split or self._estimate.order == "unbounded":
+        if self._estimate.has_virtual_ties or self._estimate.order == "unbounded":
             return "weak prior"
         return "maximum likelihood" + (" within each group" if self._estimate.graph.groups > 1 else "")
 
@@ -254,9 +260,21 @@ class Fit(Result):
         """Tests for position bias, for outcomes that one scale cannot fit, and for judges at odds."""
         from bayesrank.fitting.checks import run_checks
 
-        if self.options.prior is not None or self.options.bound is not None:
-            return Fit.of(self.comparisons, Options(self.options.model, self.options.order_effect)).checks
-        return run_checks(self._estimate, self._uncertainty.laplace)
+        plain = self
+        if self.options.prior is not None or self.options.bound is not None or self._estimate.judges:
+            plain = Fit.of(self.comparisons, Options(self.options.model, self.options.order_effect))
+        return run_checks(plain._estimate, plain._uncertainty.laplace, self._estimate.judges)
+
+    @property
+    def judges(self) -> pd.DataFrame | None:
+        """By judge, the flagged first; None with fewer than two. The scores use it under ``judge_effects``.
+
+        ``reliability`` is 1 for the median judge, 0 for a coin and negative for a contrarian, and is shrunk
+        towards 1. ``agreement`` is much the same, unshrunk. ``infit`` is the squared residuals over their
+        expectation, without ties. ``lean`` is the share of answers for the left side, less what the scores
+        explain. ``p_value`` allows for the number of judges.
+        """
+        return self.checks.judges
 
     def existence_warnings(self, with_estimate: bool = True) -> list[str]:
         """Why no MLE exists, and what the scores rest on instead."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesrank.model.pairs import Pairs, add_by_item, add_slope, difference
+from bayesrank.model.pairs import Pairs, add_by_item, add_slope, difference, optional
 from bayesrank.numerics.dense import add_multiple, dot
 from bayesrank.numerics.elimination import level
 from bayesrank.numerics.jit import lean_kernel
@@ -26,7 +26,7 @@ class ZeroSums(NamedTuple):
 def hessian_diagonal(pairs: Pairs, weights: np.ndarray, diagonal: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(out)):
         out[at] = diagonal[at]
-    add_by_item(pairs, weights, 1.0, out)
+    add_by_item(pairs, weights, 1.0, out, optional(pairs)[0])
     for effect in range(pairs.covariates.shape[1]):
         for row in range(len(pairs.wins)):
             out[pairs.items + effect] += weights[row] * pairs.covariates[row, effect] ** 2

@@ -29,7 +29,7 @@ def signs(generator: np.random.Generator, *shape: int) -> np.ndarray:
 
 def own_variances(hessian: Hessian) -> np.ndarray:
     """Each score's variance if all others were known."""
-    degree = hessian.pairs.by_item(hessian.weights) + hessian.diagonal[: hessian.items]
+    degree = hessian.pairs.by_item(hessian.links) + hessian.diagonal[: hessian.items]
     return 1 / np.where(degree > 0, degree, 1.0)
 
 
@@ -40,7 +40,7 @@ def model_variances(hessian: Hessian, generator: np.random.Generator) -> Iterato
     """
     graph, items, own = hessian.graph, hessian.items, own_variances(hessian)
     rough = Hessian(graph, hessian.weights, hessian.diagonal, 1e-6)
-    spread, prior_spread = np.sqrt(hessian.weights), np.sqrt(hessian.diagonal[:items])
+    spread, prior_spread = np.sqrt(hessian.links), np.sqrt(hessian.diagonal[:items])
     kept = 1 - 1 / np.bincount(graph.group)[graph.group]  # of an item's own error, by centring
     known, squares = (hessian.effect_root[:items] ** 2).sum(axis=1) + own * kept**2, np.zeros(items)
     for draws in itertools.count(BATCH, BATCH):

@@ -28,6 +28,7 @@ class Hessian:
     ) -> None:
         self.graph, self.weights, self.diagonal, self.tolerance = graph, weights, diagonal, tolerance
         self.pairs, self.items = graph.pairs, graph.pairs.items
+        self.links = self.pairs.gained(weights, 2)  # the Laplacian's weights
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         if (x := self._iterate(self.pairs, vector)) is not None:
@@ -87,7 +88,7 @@ class Hessian:
         band = self.graph.band
         assert band is not None
         factor = np.empty((self.items, band.width))
-        elimination.eliminate(band.first, band.second, self.weights, self.diagonal.take(band.order), factor)
+        elimination.eliminate(band.first, band.second, self.links, self.diagonal.take(band.order), factor)
         return factor
 
     def _substituted(self, vector: np.ndarray) -> np.ndarray:
@@ -102,7 +103,7 @@ class Hessian:
 
     @cached_property
     def _preconditioner(self) -> tuple[sparsified.Factor, np.ndarray]:
-        factor = sparsified.factorise(*self.pairs[1:3], self.weights, self.diagonal[: self.items])
+        factor = sparsified.factorise(*self.pairs[1:3], self.links, self.diagonal[: self.items])
         slack = self.graph.ones.copy()
         if self.diagonal[0]:
             sparsified.substitute(factor, slack)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesrank.errors import InputError
-from bayesrank.model.draws import Variances, model_variances
+from bayesrank.model.draws import Variances, model_variances, own_variances
 from bayesrank.model.graph import FEW_ITEMS, Graph
 from bayesrank.model.hessian import Hessian, dense_laplacian
 from bayesrank.model.pairs import Pairs
@@ -67,7 +67,7 @@ class Laplace:
         inverse = _by_lapack(hessian) if self.items > FEW_ITEMS else None
         if inverse is None:
             inverse = np.empty((self.items, self.items))
-            score_covariance(pairs, hessian.weights, hessian.diagonal, np.empty_like(inverse), inverse)
+            score_covariance(pairs, hessian.links, hessian.diagonal, np.empty_like(inverse), inverse)
         if self.graph.groups > 1:
             inverse = _centred(_centred(inverse, self.graph).T, self.graph).T
         if pairs.effects:
@@ -97,6 +97,17 @@ class Laplace:
             return Variances(np.maximum(self.covariance.diagonal()[: self.items], 0))
         added = (self.hessian.effect_root[: self.items] ** 2).sum(axis=1)
         return Variances(np.maximum(self.hessian.band_variances(), 0) + added)
+
+    @property
+    def gap_variances(self) -> np.ndarray:
+        """Of each row's gap of scores. Without the matrix a lower bound, as if all others were known."""
+        hessian, (first, second) = self.hessian, self.graph.pairs[1:3]
+        if self.has_matrix:
+            own = self.inverse.diagonal()
+            return np.maximum(own[first] + own[second] - 2 * self.inverse[first, second], 0)
+        degree, links = 1 / own_variances(hessian), hessian.links
+        one, two = degree[first], degree[second]
+        return (one + two - 2 * links) / np.maximum(one * two - links**2, 1e-300)
 
     @property
     def _is_banded(self) -> bool:
@@ -130,7 +141,7 @@ def _by_lapack(hessian: Hessian) -> np.ndarray | None:
     """As ``score_covariance``, but quicker on many items. None where uneven weights would cost digits."""
     from scipy.linalg import lapack
 
-    graph, matrix = hessian.graph, dense_laplacian(hessian.pairs, hessian.weights)
+    graph, matrix = hessian.graph, dense_laplacian(hessian.pairs, hessian.links)
     degree = matrix.diagonal() + hessian.diagonal[: hessian.items]
     if not hessian.diagonal[0]:
         # Tying down the best-measured item of each group changes nothing once the result is centred.

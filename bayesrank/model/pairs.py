@@ -1,6 +1,6 @@
 """What the likelihood needs of comparisons: the sums of the rows that are alike."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ class Pairs(NamedTuple):
     *difference* is first's score less second's, plus its covariates times their effects. The order effect is
     that of a covariate which is 1 where ``first`` stood left. Kernels are quickest on rows that are sorted
     by ``first``. Positions are unsigned, which spares them a test at each look-up.
+
+    ``gains`` multiply the scores in each row's difference, as its judge's reliability does. Kernels are
+    compiled apart for a field that is None, so a term costs nothing where it is not used.
     """
 
     items: int
@@ -22,6 +25,7 @@ class Pairs(NamedTuple):
     covariates: np.ndarray
     wins: np.ndarray
     losses: np.ndarray
+    gains: np.ndarray | None = None
 
     @classmethod
     def blank(cls, items: int, rows: int) -> "Pairs":
@@ -43,30 +47,59 @@ class Pairs(NamedTuple):
         return self.covariates.shape[1]
 
     def take(self, rows: slice | np.ndarray) -> "Pairs":
-        return Pairs(self.items, *[column[rows] for column in self[1:]])
+        columns: list[Any] = [None if column is None else column[rows] for column in self[1:]]
+        return Pairs(self.items, *columns)
+
+    def followed_by(self, more: "Pairs") -> "Pairs":
+        """These rows and then those, which have gains of 1."""
+        joined = Pairs(self.items, *map(np.concatenate, zip(self[1:6], more[1:6], strict=True)))
+        return (
+            joined if self.gains is None else joined.weighed(np.append(self.gains, np.ones(len(more.wins))))
+        )
+
+    def weighed(self, gains: np.ndarray) -> "Pairs":
+        return self._replace(gains=gains)
+
+    def repeated(self, times: np.ndarray) -> "Pairs":
+        return self._replace(wins=self.wins * times, losses=self.losses * times)
+
+    def gained(self, values: np.ndarray, power: int = 1) -> np.ndarray:
+        """Slopes in the rows' differences as slopes in their gaps of scores; with power 2, curvatures."""
+        return values if self.gains is None else values * self.gains**power
 
     def without_effects(self) -> "Pairs":
         return self._replace(covariates=np.zeros((len(self.wins), 0)))
 
     def differences(self, theta: np.ndarray) -> np.ndarray:
         """Of each row, for parameters along the last axis."""
-        gaps = theta[..., self.first] - theta[..., self.second]
+        gaps = self.gained(theta[..., self.first] - theta[..., self.second])
         return gaps + theta[..., self.items :] @ self.covariates.T if self.effects else gaps
 
     def by_item(self, values: np.ndarray, sign: float = 1.0) -> np.ndarray:
         """For each item, the sum of its rows' values, times ``sign`` where it is the second."""
         out = np.zeros(self.items)
-        add_by_item(self, values, sign, out)
+        add_by_item(self, values, sign, out, None)
         return out
 
     def by_parameter(self, slopes: np.ndarray) -> np.ndarray:
         """The gradient of a function with these slopes in the rows' differences."""
-        return np.append(self.by_item(slopes, -1.0), slopes @ self.covariates)
+        return np.append(self.by_item(self.gained(slopes), -1.0), slopes @ self.covariates)
+
+
+@inlined_kernel
+def optional(pairs: Pairs) -> tuple[Any, ...]:
+    """The fields from ``gains`` on. Numba leaves them out of a ``Pairs`` that a kernel has made."""
+    return pairs[6:] + (None, None, None)  # noqa: RUF005  (Numba cannot unpack here)
+
+
+@lean_kernel
+def gain(gains: np.ndarray | None, row: int) -> float:
+    return 1.0 if gains is None else gains[row]
 
 
 @inlined_kernel
 def difference(pairs: Pairs, theta: np.ndarray, row: int) -> float:
-    gap, effect = theta[pairs.first[row]] - theta[pairs.second[row]], 0
+    gap, effect = gain(optional(pairs)[0], row) * (theta[pairs.first[row]] - theta[pairs.second[row]]), 0
     while effect < pairs.covariates.shape[1]:  # a for loop would be vectorised, at a cost to every row
         gap += pairs.covariates[row, effect] * theta[pairs.items + effect]
         effect += 1
@@ -91,14 +124,17 @@ def add_slope(pairs: Pairs, row: int, slope: float, gradient: np.ndarray, held: 
     while effect < pairs.covariates.shape[1]:
         gradient[pairs.items + effect] += slope * pairs.covariates[row, effect]
         effect += 1
-    return _add_at_ends(pairs, row, slope, -1.0, gradient, held)
+    return _add_at_ends(pairs, row, gain(optional(pairs)[0], row) * slope, -1.0, gradient, held)
 
 
 @lean_kernel
-def add_by_item(pairs: Pairs, values: np.ndarray, sign: float, out: np.ndarray) -> None:
+def add_by_item(
+    pairs: Pairs, values: np.ndarray, sign: float, out: np.ndarray, gains: np.ndarray | None
+) -> None:
+    """The values count by the squares of any ``gains``, as curvatures do."""
     held = 0.0
     for row in range(len(pairs.first)):
-        held = _add_at_ends(pairs, row, values[row], sign, out, held)
+        held = _add_at_ends(pairs, row, gain(gains, row) ** 2 * values[row], sign, out, held)
 
 
 @lean_kernel
@@ -135,7 +171,7 @@ def sum_rows(
     if ordered is None:
         return summed(slice(None), False)
     sided, neutral = summed(slice(None) if ordered.all() else ordered, True), summed(~ordered, False)
-    pairs = Pairs(items, *map(np.concatenate, zip(sided[1:], neutral[1:], strict=True)))
+    pairs = sided.followed_by(neutral)
     return pairs._replace(covariates=1.0 * (np.arange(len(pairs.wins)) < len(sided.wins))[:, None])
 
 

@@ -1,0 +1,149 @@
+"""Judges' reliabilities, each of which multiplies the differences of scores in that judge's rows.
+
+An answer pulls its own pair's gap, most of all where pairs were chosen to be close. So each answer is held
+against its *cavity*: the posterior of the gap without it. Those predictions give a judge's likelihood, with
+the scores integrated out, and the judges together give the prior by which each is shrunk.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesrank.model.graph import Graph
+from bayesrank.model.laplace import Laplace
+from bayesrank.model.links import blurred, cdf, log_cdf, log_cdf_terms
+from bayesrank.model.pairs import Pairs
+from bayesrank.model.propagation import Sites
+from bayesrank.model.scale import learn_scale
+from bayesrank.numerics.jit import lean_kernel
+
+GRID = np.linspace(-2, 4, 301)  # of reliabilities
+_ROUNDS = 6
+_KNOTS = np.array([-2, -1, -0.5, -0.2, 0, 0.2, 0.45, 0.7, 1, 1.35, 1.8, 2.6, 4])
+_SETTLED, _ROUGHLY = 0.03, 0.5  # changes of a reliability
+_FAINTEST = 0.01  # keeps a judge's rows in the graph
+_LOUDEST = 0.1  # a judge's share of the first consensus
+_SCALE = 2.5  # of the scores' prior: the mean of a learned one
+_PLENTY = 50  # answers for each item, beyond which that scale no longer matters
+
+
+class Judges(NamedTuple):
+    """By judge. ``reliability`` is 1 for the median judge, and ``curves`` the log-likelihoods on ``GRID``.
+
+    ``agreement`` is how far a judge's answers go with their cavities, as a share of what is expected.
+    """
+
+    reliability: np.ndarray
+    agreement: np.ndarray
+    curves: np.ndarray
+
+
+def weigh_judges(
+    model: int, pairs: Pairs, judge: np.ndarray, known: np.ndarray, rough: bool = False
+) -> Judges:
+    """``judge`` is each row's. One who is not ``known``, such as the one of empty cells, counts as typical.
+
+    Scores and reliabilities are renewed in turn, from a consensus that no busy judge can set. ``rough``
+    stops as soon as no judge looks very different.
+    """
+    reliability, voice = np.ones(len(known)), _voices(np.bincount(judge, pairs.trials, len(known)), known)
+    for _ in range(_ROUNDS):
+        weighed = pairs.weighed(reliability[judge])
+        sites = _posterior(model, weighed.repeated(voice[judge]))
+        offsets = pairs.weighed(np.zeros(len(judge))).differences(sites.theta)
+        gaps, variances = pairs.differences(sites.theta) - offsets, Laplace(sites.hessian).gap_variances
+        sums, influence = np.zeros((len(known), len(_KNOTS) + 2)), voice[judge] * np.minimum(pairs.trials, 1)
+        _add_predictions(model, weighed, judge, gaps, offsets, variances, influence, _KNOTS, sums)
+        curves = sums[:, :-2] @ _spline()
+        before, reliability = reliability, np.ones(len(known))
+        reliability[known] = _shrunk(curves[known])
+        change = np.abs(reliability - before).max()
+        if change < _ROUGHLY if rough else change < _SETTLED and voice.min() == 1:
+            break
+        voice[:] = 1
+    return Judges(reliability, sums[:, -2] / np.maximum(sums[:, -1], 1e-12), curves)
+
+
+def _voices(count: np.ndarray, known: np.ndarray) -> np.ndarray:
+    most, usual = math.inf, np.median(count[known])
+    for _ in range(10):
+        most = max(usual, _LOUDEST * np.minimum(count, most).sum())
+    return most / np.maximum(count, most)
+
+
+def _posterior(model: int, pairs: Pairs) -> Sites:
+    if pairs.trials.sum() > _PLENTY * pairs.items:
+        return Sites.of_laplace(model, Graph(pairs), _SCALE)
+    return learn_scale(model, Graph(pairs), _SCALE, 1).sites
+
+
+@lean_kernel
+def _add_predictions(
+    model: int,
+    pairs: Pairs,
+    judge: np.ndarray,
+    gaps: np.ndarray,
+    offsets: np.ndarray,
+    variances: np.ndarray,
+    influence: np.ndarray,
+    knots: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add to each judge's sums: the log-likelihood at each knot, then the agreement seen and expected."""
+    assert pairs.gains is not None
+    for row in range(len(judge)):
+        gain, own = pairs.gains[row], sums[judge[row]]
+        for sign, count in ((1.0, pairs.wins[row]), (-1.0, pairs.losses[row])):
+            if count == 0:
+                continue
+            gap, offset, variance = sign * gaps[row], sign * offsets[row], variances[row]
+            # The answer's mean pull and curvature under the posterior, from a point on either side.
+            centre, error, part = gain * gap + offset, gain * math.sqrt(variance), influence[row] * gain / 2
+            below, above = log_cdf_terms(model, centre - error), log_cdf_terms(model, centre + error)
+            variance /= max(1 - variance * part * gain * (below[2] + above[2]), 0.2)
+            gap -= variance * part * (below[1] + above[1])
+            for at, knot in enumerate(knots):
+                own[at] += count * log_cdf(model, blurred(model, knot * gap + offset, knot**2 * variance))
+            blind = cdf(model, offset)
+            own[-2] += count * gap * (1 - blind)
+            own[-1] += count * gap * (cdf(model, blurred(model, gap + offset, variance)) - blind)
+
+
+@cache
+def _spline() -> np.ndarray:
+    """The matrix that takes values at the knots to the grid."""
+    from scipy.interpolate import CubicSpline
+
+    return CubicSpline(_KNOTS, np.eye(len(_KNOTS)))(GRID).T
+
+
+@cache
+def _populations() -> tuple[np.ndarray, np.ndarray]:
+    """Priors of a reliability on the grid, a column each, and their own log chances.
+
+    Most judges lie round a centre, more or less closely. A few or many are odd: they guess, or do anything.
+    """
+    centre, spread, odd = (
+        values.ravel()
+        for values in np.meshgrid(np.geomspace(0.3, 3, 31), [0.05, 0.12, 0.22, 0.35, 0.5], [0.03, 0.2])
+    )
+
+    def bell(mean: float, width: np.ndarray | float) -> np.ndarray:
+        heights = np.exp(-0.5 * ((GRID[:, None] / centre - mean) / width) ** 2)
+        return heights / heights.sum(axis=0)
+
+    priors = (1 - odd) * bell(1, spread) + odd * (0.7 * bell(0, 0.1) + 0.3 * bell(0, 1.5))
+    return priors, -2 * np.log(centre) ** 2 - 5 * odd
+
+
+def _shrunk(curves: np.ndarray) -> np.ndarray:
+    """The posterior means, over the median one."""
+    (priors, log_chances), likelihood = _populations(), np.exp(curves - curves.max(axis=1, keepdims=True))
+    evidence = likelihood @ priors
+    log_chances = log_chances + np.log(evidence).sum(axis=0)
+    chances = np.exp(log_chances - log_chances.max())
+    means = (likelihood * GRID) @ priors / evidence @ chances / chances.sum()
+    means /= max(np.quantile(means, 0.5, method="higher"), 0.1)
+    return np.copysign(np.maximum(np.abs(means), _FAINTEST), means)
