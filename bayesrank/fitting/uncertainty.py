@@ -12,7 +12,8 @@ from bayesrank.fitting.clusters import Sandwich
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.draws import Variances
 from bayesrank.model.laplace import Laplace
-from bayesrank.model.propagation import shape_error
+from bayesrank.model.mixture import Mixture
+from bayesrank.model.shape import shape_error, with_uniform_prior
 from bayesrank.model.terms import effect_names
 
 
@@ -31,6 +32,15 @@ class Uncertainty:
         self.laplace = self.sandwich or Laplace(estimate.hessian, exact, seed)
 
     @cached_property
+    def _mixture(self) -> Mixture:
+        assert self.estimate.learned is not None
+        return with_uniform_prior(self.estimate.model, self.estimate.learned)
+
+    @cached_property
+    def _inflation(self) -> float:
+        return float(self._mixture.inflation @ self._mixture.chances) if self.estimate.learned else 1.0
+
+    @cached_property
     def _shape_error(self) -> np.ndarray:
         """Counted as a further error where the scale is learned, since the user has vouched for no prior."""
         assert self.estimate.learned is not None
@@ -39,9 +49,9 @@ class Uncertainty:
     @cached_property
     def _spread(self) -> np.ndarray:
         """R such that R R' is what the doubt about the prior adds to the covariance."""
-        if (learned := self.estimate.learned) is None:
+        if self.estimate.learned is None:
             return np.zeros((len(self.estimate.theta), 0))
-        return np.column_stack([learned.shifts * np.sqrt(learned.chances), self._shape_error])
+        return np.column_stack([self._mixture.shifts * np.sqrt(self._mixture.chances), self._shape_error])
 
     def critical_value(self, level: float, statements: float = 1, draws: int = 0) -> float:
         """How many standard errors make so many two-sided statements all true (Sidak's inequality)."""
@@ -56,12 +66,16 @@ class Uncertainty:
     @cached_property
     def covariance(self) -> np.ndarray:
         covariance = self.laplace.covariance
-        return covariance + self._spread @ self._spread.T if self._spread.size else covariance
+        return (
+            self._inflation * covariance + self._spread @ self._spread.T if self._spread.size else covariance
+        )
 
     @cached_property
     def variances(self) -> Variances:
         own = self.laplace.variances
-        return own._replace(values=own.values + (self._spread[: self.items] ** 2).sum(axis=1))
+        return own._replace(
+            values=self._inflation * own.values + (self._spread[: self.items] ** 2).sum(axis=1)
+        )
 
     def scores(self, level: float) -> dict[str, np.ndarray]:
         """The columns ``score``, ``se``, ``low`` and ``high``."""
@@ -90,9 +104,11 @@ class Uncertainty:
         if learned is None:
             se = np.sqrt(variances)
             return [values, se, values - z * se, values + z * se]
-        shifts, variances = pick(learned.shifts), variances + pick(self._shape_error) ** 2
-        ends = [values + learned.quantile(shifts, variances, end) for end in (-z, z)]
-        return [values, np.sqrt(variances + shifts**2 @ learned.chances), *ends]
+        mixture, shifts, warp = self._mixture, pick(self._mixture.shifts), pick(self._shape_error) ** 2
+        low, high = (mixture.quantile(shifts, variances + warp, end) for end in (-z, z))
+        se = np.sqrt(self._inflation * variances + warp + shifts**2 @ mixture.chances)
+        # The estimate is the normal prior's, and its interval holds it even where the other is far likelier.
+        return [values, se, values + np.minimum(low, 0), values + np.maximum(high, 0)]
 
     def rank_intervals(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """The best and worst rank of each item in its group, all true at once with at least this chance.

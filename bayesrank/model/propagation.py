@@ -60,7 +60,7 @@ def propagate(model: int, start: Sites, precision: np.ndarray) -> Sites:
         if change < _SETTLED:
             return Sites(theta, slopes, Hessian(graph, weights, precision))
         gaps, variances = pairs.differences(theta), _row_variances(pairs, weights, precision[0], messages)
-        before, change = change, _match_moments(model, pairs, gaps, variances, damping, slopes, weights)
+        before, change = change, match_moments(model, pairs, gaps, variances, damping, slopes, weights)[0]
         # All sites move at once, so those of one item can overshoot together.
         damping = max(damping / 2, 0.05) if change > 0.9 * before else min(1.2 * damping, 1.0)
     raise ConvergenceError("The posterior could not be approximated. Even out the weights, or state a prior.")
@@ -82,8 +82,8 @@ def _row_variances(pairs: Pairs, weights: np.ndarray, precision: float, messages
 @lean_kernel
 def _tilted_moments(
     model: int, wins: float, losses: float, gap: float, variance: float, slope: float, weight: float
-) -> tuple[float, float]:
-    """The shift of the mean, and the variance, once a row's true likelihood takes the place of its site.
+) -> tuple[float, float, float]:
+    """The mean's shift, the variance and the log mass, once a row's true likelihood replaces its site.
 
     The trapezoid rule is all but exact in steps that resolve both the normal curve and the link's rise. Under
     a very wide curve that rise is a step at zero, so the points are counted from there.
@@ -97,15 +97,16 @@ def _tilted_moments(
             cavity = shift * (slope - 0.5 * max(1 / variance - weight, 0.0) * shift)
             part = math.exp(min(cavity + base - pair_loss(model, gap + shift, wins, losses)[0], 100.0))
             mass, mean, square = mass + part, mean + part * shift, square + part * shift * shift
-            if part <= 1e-6 * mass:
+            if part <= 1e-4 * mass:
                 break
     if not mass > 0.0:
-        return 0.0, variance
-    return mean / mass, max(square / mass - (mean / mass) ** 2, variance / 10)
+        return 0.0, variance, -base
+    log_mass = math.log(mass * stride / error / math.sqrt(2 * math.pi)) - base
+    return mean / mass, max(square / mass - (mean / mass) ** 2, variance / 10), log_mass
 
 
 @lean_kernel
-def _match_moments(
+def match_moments(
     model: int,
     pairs: Pairs,
     gaps: np.ndarray,
@@ -113,45 +114,30 @@ def _match_moments(
     damping: float,
     slopes: np.ndarray,
     weights: np.ndarray,
-) -> float:
-    """Renew every site. Return the largest change that one asked for, in standard errors."""
-    change = 0.0
+) -> tuple[float, float]:
+    """Renew every site.
+
+    Return the largest change that one asked for, in standard errors, and the rows' part of the log evidence.
+    """
+    change, log_evidence = 0.0, 0.0
     for row in range(len(gaps)):
         wins, losses, variance = pairs.wins[row], pairs.losses[row], max(variances[row], FLATTEST)
         nearer = gaps[row] - math.copysign(5 * math.sqrt(variance), gaps[row])
         is_idle = weights[row] * variance + pair_loss(model, nearer, wins, losses)[0] < 1e-6
         if variance > _NARROW and not is_idle:  # an idle row is certain all over the curve
-            shift, tilted = _tilted_moments(
+            shift, tilted, log_mass = _tilted_moments(
                 model, wins, losses, gaps[row], variance, slopes[row], weights[row]
             )
             weight = max(weights[row] + 1 / tilted - 1 / variance, 0.0)
             slope = slopes[row] - shift * (1 / variance + weight - weights[row])
         else:
-            _, slope, weight = pair_loss(model, gaps[row], wins, losses)
+            loss, slope, weight = pair_loss(model, gaps[row], wins, losses)
+            log_mass = -loss
         moved = abs(slope - slopes[row]) * math.sqrt(variance) + abs(weight - weights[row]) * variance
-        change = max(change, moved)
+        change, log_evidence = max(change, moved), log_evidence + log_mass
         slopes[row] += damping * (slope - slopes[row])
         weights[row] = max(weights[row] + damping * (weight - weights[row]), FLATTEST)
-    return change
-
-
-def shape_error(sites: Sites, variances: np.ndarray) -> np.ndarray:
-    """How far the parameters would move if the prior had the shape that the scores show, and not the normal.
-
-    Where only neighbours meet, the prior alone says how the long range of the scale is warped. The slope of
-    the scores' own log density is fitted by a cubic, by score matching (Hyvarinen, 2005) on their posteriors.
-    """
-    mean = sites.theta[: len(variances)]
-    scale = math.sqrt(np.mean(mean**2 + variances))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(4)
-    powers = np.polynomial.polynomial.polyvander(
-        (mean[:, None] + np.sqrt(variances)[:, None] * nodes) / scale, 6
-    )
-    by_item, degrees = weights / weights.sum() @ powers, np.arange(4)
-    moments = by_item.mean(axis=0)
-    cubic = np.linalg.lstsq(moments[degrees[:, None] + degrees], degrees * moments[degrees - 1], 1e-9)[0]
-    pull = (by_item[:, :4] @ cubic - mean / scale) / scale
-    return -sites.hessian.solve(np.pad(pull, (0, len(sites.theta) - len(mean))))
+    return change, log_evidence
 
 
 def chance_above(model: int, sites: Sites, covariance: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ posterior of t is, so a few steps are enough.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +20,13 @@ from bayesrank.model.draws import model_variances
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import Laplace
+from bayesrank.model.mixture import Mixture, cubic_basis, explore, thinned
 from bayesrank.model.propagation import Sites, propagate
 from bayesrank.model.terms import prior_precision
 
-_MOST_EXACT_ITEMS = 300
-_STEP = 0.4
+MOST_EXACT_ITEMS = 300
+STEP = 0.4
 _NEGLIGIBLE = 6.0  # a fall of the log density
-_MOST_STEPS = 100  # in each direction
-_POINTS = 400  # between two steps
-_SCALES = 32  # in the mixture
-_HALVINGS = 16
 
 
 class _Step(NamedTuple):
@@ -39,33 +38,22 @@ class _Step(NamedTuple):
 
 
 class LearnedScale(NamedTuple):
-    """A mixture of normal posteriors, one for each of some scales, which have these ``chances``.
+    """The ``mean`` is that of a ``mixture`` over scales. The ``sites`` are those of a typical one.
 
-    A column of ``shifts`` is a scale's mean less the overall ``mean``. Its covariance is the ``sites``'
-    times its ``inflation``. ``scale`` has the scale's own mean and 95% interval. ``gain`` is the log of the
-    evidence for the likeliest scale, against items that are all level.
+    There the centred scores have this total ``variance``, and t has this posterior ``log_density``.
+    ``scale`` has the scale's own mean and 95% interval. ``gain`` is the log of the evidence for the likeliest
+    scale, against items that are all level.
     """
 
     mean: np.ndarray
+    mixture: Mixture
     sites: Sites
-    chances: np.ndarray
-    shifts: np.ndarray
-    inflation: np.ndarray
+    variance: float
+    log_density: float
+    log_prior: Callable[[float], float]  # of t, but for a constant
     scale: dict[str, float]
     gain: float
     likeliest: list[tuple[float, _Step]]  # the steps round that scale, with their shares in it
-
-    def quantile(self, shifts: np.ndarray, variances: np.ndarray, z: float) -> np.ndarray:
-        """Of quantities with these shifts and variances, less their means. A normal one has it at z."""
-        from scipy.special import ndtr
-
-        errors = np.sqrt(np.maximum(variances[:, None] * self.inflation, 1e-300))
-        low, high = (end(shifts + z * errors, axis=1) for end in (np.min, np.max))
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            short = ndtr((middle[:, None] - shifts) / errors) @ self.chances < ndtr(z)
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return (low + high) / 2
 
     def squared_correlation(self, direction: np.ndarray) -> float:
         """Of the true scores with a unit vector, as expected under the likeliest scale."""
@@ -81,7 +69,7 @@ class LearnedScale(NamedTuple):
 
 def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedScale:
     """The scale has a Gamma prior of this mean and shape."""
-    items, start = graph.pairs.items, math.log(mean)
+    items, log_prior = graph.pairs.items, partial(_log_prior, mean, shape)
 
     def sites_at(t: float, near: Sites) -> Sites:
         return propagate(model, near, prior_precision(graph.pairs, math.exp(t)))
@@ -92,21 +80,13 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
         squares = sites.theta[:items] @ sites.theta[:items] + variance
         return _Step(t, sites, variance, squares, squares * math.exp(-2 * t) - (items - graph.groups))
 
-    def log_prior(t: np.ndarray | float) -> np.ndarray:
-        return shape * (t - start - np.exp(t - start))
+    def heights_of(steps: list[_Step]) -> np.ndarray:
+        t, slopes = np.array([(step.t, step.slope) for step in steps]).T
+        return _integral(t, slopes) + log_prior(t)
 
-    steps = [step_at(start, Sites.of_laplace(model, graph, mean))]
-    for direction in (1, -1):
-        steps.reverse()
-        for _ in range(_MOST_STEPS):
-            t, slopes = np.array([(step.t, step.slope) for step in steps]).T
-            heights = _integral(t, slopes) + log_prior(t)
-            if heights[-1] < heights.max() - _NEGLIGIBLE and (direction > 0 or len(steps) > 3):
-                break
-            steps.append(step_at(steps[-1].t + direction * _STEP, steps[-1].sites))
-    steps.reverse()
-
-    basis = _cubic_basis(len(steps))
+    first = step_at(math.log(mean), Sites.of_laplace(model, graph, mean))
+    steps = explore(first, STEP, lambda t, near: step_at(t, near[-1].sites), heights_of, _NEGLIGIBLE)
+    basis = cubic_basis(len(steps))
     t, slopes = (basis @ np.array([(step.t, step.slope) for step in steps])).T
     # Below the first step the evidence is taken as linear in s^2, as it is wherever that matters.
     log_evidence = _integral(t, slopes) + max(slopes[0], -2 * _NEGLIGIBLE) / 2
@@ -115,27 +95,32 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
     chances, scales = density / density.sum(), np.exp(t)
     cumulative, best, gain = chances.cumsum(), log_evidence.argmax(), max(float(log_evidence.max()), 0.0)
     low, high = np.interp([0.025, 0.975], cumulative, scales).tolist()
-    first, last = np.searchsorted(cumulative, [1e-4, 1 - 1e-4]).tolist()
-    kept = np.linspace(first, last, _SCALES).round().astype(int)
-    mixed = chances[kept] * np.gradient(kept) if last > first else np.ones(_SCALES)
-    mixed /= mixed.sum()
-    means = np.array([step.sites.theta for step in steps]).T @ basis[kept].T
-    variances = np.exp(basis[kept] @ np.log([step.variance for step in steps]))
-    typical = float(np.interp(variances @ mixed, np.maximum.accumulate(variances), t[kept]))
+    means, variances = (
+        np.array([step.sites.theta for step in steps]),
+        np.array([step.variance for step in steps]),
+    )
+    mixed, means, variances = Mixture.over_scale(chances, basis, means, variances)
+    variance = float(variances @ mixed)
+    typical = float(np.interp(variance, np.maximum.accumulate(variances), t[thinned(chances)]))
     return LearnedScale(
         means @ mixed,
+        Mixture(mixed, means - (means @ mixed)[:, None], variances / variance),
         sites_at(typical, min(steps, key=lambda step: abs(step.t - typical)).sites),
-        mixed,
-        means - (means @ mixed)[:, None],
-        variances / (variances @ mixed),
+        variance,
+        math.log(np.interp(typical, t, chances) / (t[1] - t[0])),
+        log_prior,
         {"mean": float(chances @ scales), "low": low, "high": high},
         gain,
         [(share, step) for share, step in zip(basis[best], steps, strict=True) if share and gain],
     )
 
 
+def _log_prior(mean: float, shape: float, t: Any) -> Any:
+    return shape * (t - np.exp(t) / mean)
+
+
 def _total_variance(hessian: Hessian) -> float:
-    if hessian.items <= _MOST_EXACT_ITEMS or hessian.graph.band is not None:
+    if hessian.items <= MOST_EXACT_ITEMS or hessian.graph.band is not None:
         return float(Laplace(hessian).variances.values.sum())
     # The same draws at every scale keep the slope smooth. Their errors cancel over so many items.
     estimates = model_variances(hessian, np.random.default_rng(0))
@@ -144,13 +129,3 @@ def _total_variance(hessian: Hessian) -> float:
 
 def _integral(t: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return np.append(0.0, np.cumsum(np.diff(t) * (slopes[1:] + slopes[:-1]) / 2))
-
-
-def _cubic_basis(steps: int) -> np.ndarray:
-    """The matrix that takes values at the steps to the points between, by cubics through four each."""
-    at = np.linspace(0, steps - 1, (steps - 1) * _POINTS + 1)
-    first = np.clip(at.astype(int) - 1, 0, steps - 4)
-    basis = np.zeros((len(at), steps))
-    lagrange = np.vander(at - first, 4) @ np.linalg.inv(np.vander(np.arange(4.0)))
-    np.put_along_axis(basis, first[:, None] + np.arange(4), lagrange, 1)
-    return basis

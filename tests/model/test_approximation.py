@@ -13,8 +13,9 @@ from bayesrank.model.laplace import Laplace
 from bayesrank.model.likelihood import expand, total_loss
 from bayesrank.model.mode import SCRATCH, find_mode, mode
 from bayesrank.model.pairs import Pairs
-from bayesrank.model.propagation import chance_above, shape_error
+from bayesrank.model.propagation import chance_above
 from bayesrank.model.scale import learn_scale
+from bayesrank.model.shape import shape_error, with_uniform_prior
 from benchmarks.coverage import true_scores
 
 LOG_CDF = (log_expit, log_ndtr)
@@ -107,13 +108,13 @@ def test_a_learned_scale_gives_the_true_posterior(model, wins):
     sd = np.sqrt(np.average((draws - mean) ** 2, 0, weights))
 
     learned = learn_scale(model, Graph(pairs), 2.5, 1)
-    laplace = Laplace(learned.sites.hessian)
+    laplace, mixture = Laplace(learned.sites.hessian), learned.mixture
     assert (np.abs(learned.mean - mean) < 0.15 * sd).all()
     np.testing.assert_allclose(
-        np.sqrt(laplace.variances.values + learned.shifts**2 @ learned.chances), sd, rtol=0.12
+        np.sqrt(laplace.variances.values + mixture.shifts**2 @ mixture.chances), sd, rtol=0.12
     )
     assert learned.scale["mean"] == pytest.approx(np.average(scales, weights=weights), rel=0.1)
-    high = learned.mean + learned.quantile(learned.shifts, laplace.variances.values, stats.norm.ppf(0.975))
+    high = learned.mean + mixture.quantile(mixture.shifts, laplace.variances.values, stats.norm.ppf(0.975))
     np.testing.assert_allclose(np.average(draws < high, 0, weights), 0.975, atol=0.025)
     wrong = 1 - chance_above(model, learned.sites, laplace.inverse)[0, 1]
     assert wrong == pytest.approx(np.average(draws[:, 0] < draws[:, 1], weights=weights), rel=0.2, abs=0.012)
@@ -146,5 +147,5 @@ def test_draws_give_the_scale_of_many_items_as_the_exact_variances_do(monkeypatc
     wins = 1.0 * (generator.logistic(size=2000) < pairs.differences(generator.normal(size=400)))
     pairs = pairs._replace(wins=wins, losses=1 - wins)
     drawn = learn_scale(0, Graph(pairs), 2.5, 1)
-    monkeypatch.setattr("bayesrank.model.scale._MOST_EXACT_ITEMS", 400)
+    monkeypatch.setattr("bayesrank.model.scale.MOST_EXACT_ITEMS", 400)
     assert drawn.scale == pytest.approx(learn_scale(0, Graph(pairs), 2.5, 1).scale, rel=0.02)
