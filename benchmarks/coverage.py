@@ -19,10 +19,12 @@ LEAN = 0.5
 SHAPES = ("normal", "uniform")
 STOPS = {
     "budget, 10 an item": lambda items: {"budget": 10 * items},
+    "budget, top tenth": lambda items: {"budget": 10 * items, "top": items // 10},
     "cost": lambda items: {"cost": items / 500},
     "confidence, tolerance 1.5": lambda items: {"confidence": 0.95, "tolerance": 1.5},
-    "the same, top tenth": lambda items: {"confidence": 0.95, "tolerance": 1.5, "top": items // 10},
+    "confidence, top tenth": lambda items: {"confidence": 0.95, "tolerance": 1.5, "top": items // 10},
 }
+RUNS = {10: (80,) * 5, 30: (50,) * 5, 200: (20, 24, 12, 5, 12)}  # by items, and by stop
 
 
 def true_scores(items, sd, shape, generator):
@@ -70,6 +72,11 @@ def differences_covered(fit, scores, generator, count=20):
     )
 
 
+def mean_and_error(values):
+    """Over runs. The items of one run share its errors, so they do not count as trials of their own."""
+    return np.mean(values, axis=0), np.std(values, axis=0, ddof=1) / np.sqrt(len(values))
+
+
 def _live_cell(items, stop, sd, shape, runs):
     warnings.simplefilter("ignore", br.BayesrankWarning)
     generator, found = np.random.default_rng([items, int(10 * sd), len(stop), len(shape)]), []
@@ -77,23 +84,27 @@ def _live_cell(items, stop, sd, shape, runs):
         scores = true_scores(items, sd, shape, generator)
         e = judged(scores, br.bayes_policy(**STOPS[stop](items)), generator, LEAN)
         fit = br.fit(e.comparisons.sample(frac=1, random_state=0), order_effect=True)
-        found.append((*assessed(e.result(), scores), differences_covered(fit, scores, generator)))
-    covered, reliability, true, differences = np.mean(found, axis=0)
-    return f"{covered:.2f}, {differences:.2f} ({reliability - true:+z.2f})"
+        covered, reliability, true = assessed(e.result(), scores)
+        found.append((covered, differences_covered(fit, scores, generator, 30), reliability - true))
+    mean, error = mean_and_error(found)
+    return f"{mean[0]:.2f}, {mean[1]:.2f} ({error[:2].max():.3f})", f"{mean[2]:+z.2f} ({error[2]:.3f})"
 
 
 def live():
-    """Coverage for scores and for differences, and in brackets the reliability's mean error."""
+    """Coverage for scores and for differences, then the reliability's mean error, with standard errors."""
     truths, rows = list(itertools.product((0.3, 1.5, 4), SHAPES)), []
     with ProcessPoolExecutor() as pool:
-        for (items, runs), stop in itertools.product(((10, 120), (30, 40), (200, 12)), STOPS):
-            runs //= 2 if items == 200 and "confidence" in stop else 1
-            cells = {
-                f"sd {sd}, {shape}": pool.submit(_live_cell, items, stop, sd, shape, runs)
-                for sd, shape in truths
-            }
-            rows.append(({"Items": items, "Stop": stop, "Runs": runs}, cells))
-        print_table([row | {name: cell.result() for name, cell in cells.items()} for row, cells in rows])
+        for items, counts in RUNS.items():
+            for stop, runs in zip(STOPS, counts, strict=True):
+                cells = {
+                    f"sd {sd}, {shape}": pool.submit(_live_cell, items, stop, sd, shape, runs)
+                    for sd, shape in truths
+                }
+                rows.append(({"Items": items, "Stop": stop, "Runs": runs}, cells))
+        for part in range(2):
+            print_table(
+                [row | {name: cell.result()[part] for name, cell in cells.items()} for row, cells in rows]
+            )
 
 
 def files():
@@ -123,20 +134,53 @@ def files():
     print_table(rows)
 
 
+def _faint_cell(items, count, rounds, sd, runs):
+    """By run: the log likelihood ratio to coin flips, if an order is found, the reliability, the truth."""
+    warnings.simplefilter("ignore", br.BayesrankWarning)
+    generator, found = np.random.default_rng([items, int(10 * sd)]), []
+    for _ in range(runs):
+        scores = true_scores(items, sd, "normal", generator)
+        if rounds:
+            fit = br.fit(swiss(scores, rounds, generator), adaptive=True)
+        else:
+            fit = br.fit(
+                judged(scores, br.bayes_policy(budget=count), generator).comparisons, order_effect=True
+            )
+        ratio = fit._estimate.learned.gain + 1e-9 * generator.random()  # lots among the many at zero
+        found.append((ratio, "No order has been found" not in fit.headline(), *assessed(fit, scores)[1:]))
+    return np.transpose(found)
+
+
 def coins():
-    """What coin flips end as."""
-    generator, rows = np.random.default_rng(0), []
-    for items, budget, runs in ((10, 200, 200), (30, 600, 100), (150, 1500, 60)):
-        results = [
-            judged(np.zeros(items), br.bayes_policy(budget=budget), generator).result() for _ in range(runs)
-        ]
-        found = np.mean(["No order has been found" not in result.headline() for result in results])
-        figures = {
-            "Mean reliability": np.mean([one.reliability for one in results]),
-            "An order is found": found,
-        }
-        row = {"Items": items, "Coin flips": f"{budget:,}", "Runs": runs}
-        rows.append(row | {name: f"{value:.2f}" for name, value in figures.items()})
+    """What coin flips end as, and how well they can be told from a faint order.
+
+    Of all figures from 0 to 1 that rise with the likelihood ratio and have a given mean on the faint order, a
+    step is lowest on coin flips (as in Neyman and Pearson's lemma). So the size of the test whose power is
+    the true squared correlation, less 0.05, is the least mean that such a reliability can have on coin flips.
+    """
+    designs = (
+        (10, 100, 0, 0.3, 400),
+        (30, 300, 0, 0.3, 300),
+        (150, 1500, 0, 0.3, 60),
+        (30, 120, 8, 0.8, 400),
+    )
+    rows = []
+    with ProcessPoolExecutor() as pool:
+        cells = [[pool.submit(_faint_cell, *one[:3], sd, one[4]) for sd in (0, one[3])] for one in designs]
+        for (items, count, rounds, sd, runs), both in zip(designs, cells, strict=True):
+            (chance, found, on_coins, _), (ratios, _, reliability, true) = (cell.result() for cell in both)
+            figures = {
+                "Coins: an order is found": found.mean(),
+                "Coins: reliability": on_coins.mean(),
+                "Faint sd": sd,
+                "Faint: reliability": reliability.mean(),
+                "Faint: true": true.mean(),
+                "Power at 5%": np.mean(ratios > np.quantile(chance, 0.95)),
+                "Least on coins": np.mean(chance > np.quantile(ratios, 1.05 - true.mean())),
+            }
+            name = f"{rounds} Swiss rounds" if rounds else f"{count:,} by the Bayes policy"
+            row = {"Rows": name, "Items": items, "Runs": runs}
+            rows.append(row | {name: f"{value:.2f}" for name, value in figures.items()})
     print_table(rows)
 
 

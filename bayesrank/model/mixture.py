@@ -22,7 +22,7 @@ class Mixture(NamedTuple):
     def over_scale(
         cls, chances: np.ndarray, basis: np.ndarray, means: np.ndarray, variances: np.ndarray
     ) -> "Mixture":
-        """From the ``chances`` of the points of a ``cubic_basis``, and the means and variances at its steps."""
+        """From the chances of the points of a ``cubic_basis``, and the means and variances at its steps."""
         kept = thinned(chances)
         mixed = chances[kept] * np.gradient(kept) if kept[-1] > kept[0] else np.ones(_SCALES)
         return cls(mixed / mixed.sum(), (basis[kept] @ means).T, np.exp(basis[kept] @ np.log(variances)))

@@ -73,7 +73,7 @@ def with_uniform_prior(model: int, learned: LearnedScale) -> Mixture:
         mean -= (np.bincount(graph.group, mean) / np.bincount(graph.group))[graph.group]
     variances = np.array([fit.variance for fit in fits]) / learned.variance
     mixture = Mixture.over_scale(density / density.sum(), basis, means - learned.mean, variances)
-    # One factor serves all items, and a uniform prior firms up only those at its edges. So it narrows nothing.
+    # One factor serves all items, but a uniform prior firms up only those at its edges. So none is narrowed.
     mixture.inflation[:] /= min(mixture.inflation @ mixture.chances, 1)
     return learned.mixture.joined(mixture, (1 + math.tanh((uniform - normal + learned.log_density) / 2)) / 2)
 
@@ -91,7 +91,7 @@ def _extrapolated(t: float, far: _Fit, near: _Fit) -> _Fit:
 
 
 def _propagate(model: int, sites: Sites, start: _Fit, uniform: bool = True) -> _Fit:
-    """With the effects held fixed. Scores are not centred, as the prior's edges need not be even about them."""
+    """With the effects held fixed. Scores are not centred, as the edges need not be even about their mean."""
     graph, t = sites.hessian.graph, start.t
     pairs, items, ones = graph.pairs, graph.pairs.items, np.eye(graph.groups)[graph.group]
     theta, slopes, weights, pulls, precision = (part.copy() for part in start[1:6])
@@ -154,7 +154,7 @@ def _match_items(
         weight = max(cavity / variance - cavity, least / len(scores))
         change = max(change, abs(shift) / math.sqrt(variances[item]))
         pulls[item] -= damping * shift * (cavity + weight)
-        precision[item] += damping * (weight - precision[item])
+        precision[item] = (1 - damping) * precision[item] + damping * weight
     return change, log_evidence
 
 

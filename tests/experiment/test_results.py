@@ -7,14 +7,10 @@ import pytest
 
 import bayesrank as br
 from bayesrank.experiment.stored_policy import describe, rebuild
-from benchmarks.coverage import assessed, differences_covered, judged, true_scores
+from benchmarks.coverage import assessed, differences_covered, judged, mean_and_error, true_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrank.BayesrankWarning")
 SURE = {"confidence": 0.95, "tolerance": 1.0}
-
-
-def mean_and_error(values):
-    return np.mean(values, axis=0), np.std(values, axis=0, ddof=1) / np.sqrt(len(values))
 
 
 def separate_intervals(table):
@@ -31,6 +27,7 @@ def separate_intervals(table):
         (30, 0.3, "uniform", {"budget": 600}, 30),
         (10, 4, "uniform", {"cost": 0.02}, 60),
         (100, 1.5, "normal", {"budget": 2000}, 8),
+        (100, 4, "uniform", {"budget": 1000, "top": 10}, 24),
     ],
 )
 def test_intervals_cover_and_the_reliability_is_true(items, sd, shape, stop, runs):

@@ -127,6 +127,45 @@ def test_a_flawless_order_of_many_items_settles(model):
     assert stats.spearmanr(mean, np.arange(150)).statistic > 0.99
 
 
+@pytest.mark.parametrize("model", [0, 1])
+@pytest.mark.parametrize(
+    "spread", [(-1, -1, -1, 1, 1, 1), (-1.5, 0, 0, 0, 0, 1.5), (-0.5,) * 5 + (2,)], ids=str
+)
+def test_the_uniform_prior_gets_its_true_chance_and_mean(model, spread):
+    """Against draws from either prior, weighted by the likelihood."""
+    generator, gaps = np.random.default_rng(0), np.subtract.outer(spread, spread)
+    pairs = Pairs.from_matrix(4 * np.exp(LOG_CDF[model](gaps)) * (1 - np.eye(6)))
+    scales, evidence = generator.exponential(2.5, (400_000, 1)), []
+    for unit in (
+        generator.normal(size=(len(scales), 6)),
+        generator.uniform(-1, 1, (len(scales), 6)) * 3**0.5,
+    ):
+        draws = scales * (unit - unit.mean(axis=1, keepdims=True))
+        weights = np.exp(log_likelihood(model, pairs, draws))
+        evidence.append(weights.sum())
+
+    learned = learn_scale(model, Graph(pairs), 2.5, 1)
+    chances, shifts, _ = (
+        part[..., len(learned.mixture.chances) :] for part in with_uniform_prior(model, learned)
+    )
+    assert chances.sum() == pytest.approx(evidence[1] / sum(evidence), abs=0.06)
+    mean = learned.mean + shifts @ chances / chances.sum()
+    np.testing.assert_allclose(mean, np.average(draws, 0, weights), atol=0.1)
+
+
+@pytest.mark.parametrize("model", [0, 1])
+@pytest.mark.parametrize("count", [1e-3, 1, 1e3, 1e7])
+@pytest.mark.parametrize("items", [2, 3, 40])
+def test_the_uniform_prior_bears_any_counts_and_groups(model, count, items):
+    for wins in (np.eye(items, k=1), np.eye(items, k=1) + np.eye(items, k=-1) / 9, 1 - np.eye(items)):
+        for groups in (1, 2):
+            pairs = Pairs.from_matrix(np.kron(np.eye(groups), count * wins))
+            graph = Graph(pairs, np.arange(groups).repeat(items))
+            mixture = with_uniform_prior(model, learn_scale(model, graph, 2.5, 1))
+            assert mixture.chances.sum() == pytest.approx(1) and 0.5 < mixture.inflation @ mixture.chances < 9
+            np.testing.assert_allclose(mixture.shifts[:items].sum(axis=0), 0, atol=1e-4)
+
+
 @pytest.mark.parametrize("shape", ["normal", "uniform"])
 def test_the_shape_error_points_to_the_truth_and_is_slight_for_normal_scores(shape):
     generator, errors, moves = np.random.default_rng(0), [], []
