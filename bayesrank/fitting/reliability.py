@@ -20,6 +20,7 @@ from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior
 _SCALE_SLACK = 1.25
 _Z = 2.33  # one-sided, once in 100
 _LEAST_GAIN = _Z**2 / 2  # of the log evidence
+_FEW_TIES = 0.03  # a share of the outcomes that is not worth a second fit
 # With so many pairs, and so many for each item, the usual formula is right and far quicker.
 _MANY_PAIRS, _PAIRS_PER_ITEM = 50_000, 25
 
@@ -39,19 +40,30 @@ class Reliability:
         self._is_plain = fixed and len(pairs.wins) > max(_MANY_PAIRS, _PAIRS_PER_ITEM * pairs.items)
 
     @cached_property
+    def _dispersion(self) -> float:
+        """An outcome's variance over a coin's. A tie is half a win, and adds no noise between level items.
+
+        Where items are far apart this is a little too high, but there it hardly matters.
+        """
+        rows = self._errors.estimate.comparisons
+        tied = float(rows.weight @ rows.ties / (rows.weight.sum() + 1))
+        return 1 - tied if tied > _FEW_TIES else 1.0
+
+    @cached_property
     def _learned(self) -> LearnedScale:
-        fit = self._errors.estimate
-        if fit.learned:
+        fit, dispersion = self._errors.estimate, self._dispersion
+        if fit.learned and dispersion == 1:
             return fit.learned
-        return learn_scale(
-            fit.model, Graph(fit.pairs, fit.graph.group), DEFAULT_PRIOR.scale, DEFAULT_PRIOR.shape
-        )
+        prior = self._prior if isinstance(self._prior, Normal) and self._prior.learned else DEFAULT_PRIOR
+        pairs = fit.pairs._replace(wins=fit.pairs.wins / dispersion, losses=fit.pairs.losses / dispersion)
+        return learn_scale(fit.model, Graph(pairs, fit.graph.group), prior.scale, prior.shape)
 
     @cached_property
     def _usual(self) -> float:
         """Zero unless it is far beyond what chance gives, as it runs high on a few coin flips."""
         size, items = self._scores @ self._scores, len(self._scores)
         noise = float(self._errors.variances.values.sum()) if self._fixed else math.inf
+        noise *= 1 if self._errors.sandwich else self._dispersion
         least = 1 + _Z * math.sqrt(2 / items) if self._is_plain else 2 + 4 * math.sqrt(2 / items)
         return float(1 - noise / size) if size > least * noise else 0.0
 

@@ -59,11 +59,11 @@ class LearnedScale(NamedTuple):
         """Of the true scores with a unit vector, as expected under the likeliest scale."""
         total, items = 0.0, len(direction)
         for share, step in self.likeliest:
-            known = (step.sites.theta[:items] @ direction) ** 2 / step.squares
-            # An error along the direction only stretches the scores. Two items have no other direction, and
-            # any guess at them would correlate perfectly, so that share earns nothing.
-            along = direction @ step.sites.hessian.solve_scores(direction) / step.squares
-            total += share * known / max(1 - along * (items - 2) / (items - 1), known, 1e-12)
+            known = (step.sites.theta[:items] @ direction) ** 2
+            # An error along the direction only stretches the scores, so it correlates too: among K items, any
+            # guess has 1 / (K - 1) by chance. Two items have no other direction, so that share earns nothing.
+            along = direction @ step.sites.hessian.solve_scores(direction)
+            total += share * (known + along * (items - 2) / (items - 1)) / step.squares
         return min(max(float(total), 0.0), 1.0)
 
 
