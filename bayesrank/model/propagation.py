@@ -91,13 +91,16 @@ def _tilted_moments(
     error, base = math.sqrt(variance), pair_loss(model, gap, wins, losses)[0]
     stride = min(0.9 * error, max(0.8, error / 8))
     nearest, mass, mean, square = stride * np.rint(gap / stride) - gap, 0.0, 0.0, 0.0
+    middle = 0.0
     for upwards in range(2):
+        peak = middle  # so that a row and its mirror image stop at the same points
         for point in range(upwards, _MOST_POINTS):
             shift = nearest + (2 * upwards - 1) * point * stride
             cavity = shift * (slope - 0.5 * max(1 / variance - weight, 0.0) * shift)
             part = math.exp(min(cavity + base - pair_loss(model, gap + shift, wins, losses)[0], 100.0))
             mass, mean, square = mass + part, mean + part * shift, square + part * shift * shift
-            if part <= 1e-4 * mass:
+            middle, peak = middle if point else part, max(peak, part)
+            if part <= 3e-4 * peak:
                 break
     if not mass > 0.0:
         return 0.0, variance, -base
