@@ -10,9 +10,11 @@ import numpy as np
 
 import bayesrank as br
 from bayesrank.figures.style import new_figure
+from bayesrank.studies.cells import checked_cell
+from bayesrank.studies.playing import play_stepwise
 from bayesrank.tables import with_error
 from benchmarks import bayes_reference as reference
-from benchmarks.bayes_reference import faults, spread_scores
+from benchmarks.bayes_reference import spread_scores
 from benchmarks.timing import print_table, run_sections
 
 ROOT = Path(__file__).parents[1]
@@ -22,10 +24,6 @@ W = br.Support(3, 0.1)
 
 def mean(values):
     return with_error(np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values)))
-
-
-def fault_cell(played, tolerance, top):
-    return f"{faults(played, tolerance, top).mean():.4f} ({played.table['comparisons'].mean():,.0f})"
 
 
 def kendall(selection, budget, scores, prior=None, **options):
@@ -127,67 +125,6 @@ def cost():
     print_table(rows)
 
 
-def confidence():
-    """The share of runs that break the promise, on the hardest true scores. The tolerance is 0.5."""
-    levels, gap = (0.9, 0.95, 0.99), 0.501
-    exact = {"True scores": "Two items (exact)", "K": 2, "top": "", "Runs": ""}
-    for level in levels:
-        policy = br.bayes_policy(confidence=level, tolerance=0.5)
-        length, wrong = reference.two_item_runs(policy, np.array([gap]), np.ones(1))
-        exact[f"{level}"] = f"{wrong:.4f} ({length:.0f})"
-    rows = [exact]
-    for name, scores, top, runs, options in reference.hard_cases(gap):
-        rows.append({"True scores": name, "K": len(scores), "top": top or "", "Runs": f"{runs:,}"})
-        for level in levels:
-            policy = br.Policy(
-                options.get("selection", br.ExpectedLoss()),
-                br.ConfidenceStop(level, 0.5, top),
-                model=options.get("model", "btl"),
-            )
-            played = br.simulate(policy, scores, replications=runs, batch=options.get("batch", 1))
-            assert not played.table["capped"].any()
-            rows[-1][f"{level}"] = fault_cell(played, 0.5, top)
-    print_table(rows)
-
-
-def crowds():
-    """The share of faults where a few items are just over a wide tolerance ahead of many level ones."""
-    rows = []
-    for items, ahead, top, tolerance, runs in (
-        (30, 8, None, 1.6, 500), (30, 5, 5, 1.6, 1000), (60, 15, 15, 1.0, 100), (100, 1, 1, 1.6, 100),
-        (100, 10, 10, 1.6, 100),
-    ):  # fmt: skip
-        rows.append({"K": items, "Ahead": ahead, "top": top or "", "Tolerance": tolerance, "Runs": runs})
-        scores = (tolerance + 0.001) * (np.arange(items) < ahead)
-        for level in (0.9, 0.99):
-            policy = br.bayes_policy(confidence=level, tolerance=tolerance, top=top)
-            played = br.simulate(policy, scores, replications=runs)
-            rows[-1][f"{level}"] = fault_cell(played, tolerance, top)
-    print_table(rows)
-
-
-def savings():
-    """Comparisons under one confidence stop (0.95, tolerance 0.5)."""
-    rows = []
-    for items, top in ((10, None), (20, 1), (20, 5)):
-        for name, scores in (
-            ("uniform on [0, 5]", spread_scores(items, 120)),
-            ("Normal(1.5)", br.Normal().sample(items, 120)),
-        ):
-            row, stop = {"K": items, "top": top or "", "True scores": name}, br.ConfidenceStop(0.95, 0.5, top)
-            lengths = {
-                label: br.simulate(br.Policy(rule, stop), scores).table["comparisons"]
-                for label, rule in SELECTIONS.items()
-            }
-            ratio = lengths["Bayes"].mean() / lengths["Uniform"].mean()
-            rows.append(
-                row
-                | {label: mean(each) for label, each in lengths.items()}
-                | {"Bayes / uniform": f"{ratio:.2f}"}
-            )
-    print_table(rows)
-
-
 def scale():
     """What learning the scale costs where Normal(1.5) is right, and gains where it is not."""
     rows = []
@@ -245,10 +182,13 @@ def forecast():
     ):  # fmt: skip
         policy = br.bayes_policy(**options)
         played = br.simulate(policy, br.Normal(), items, runs)
-        lengths, state, ratios = played.table["comparisons"], br.State(policy, items), []
+        lengths, ratios = played.table["comparisons"], []
         for run in range(min(runs, 6)):
-            half = br.simulate(policy, played.truth[: run + 1], cap=int(lengths[run] // 2), keep_wins=True)
-            state.restart(0, half.wins[run], int(lengths[run] // 2))
+            cell, state = (
+                checked_cell(policy, played.truth, None, None, 0, int(lengths[run] // 2), 1),
+                br.State(policy, items),
+            )
+            play_stepwise(state, cell.world(played.truth, 0), run)
             ratios.append(br.forecast(state).total / lengths[run])
         rows.append(
             {
@@ -263,4 +203,4 @@ def forecast():
 
 
 if __name__ == "__main__":
-    run_sections(comparison, budget, cost, confidence, crowds, savings, scale, robustness, forecast)
+    run_sections(comparison, budget, cost, scale, robustness, forecast)

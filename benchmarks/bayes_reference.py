@@ -109,28 +109,6 @@ def wrong_pairs(runs, top=None):
     return (ordered[:, :top, None] < ordered[:, None, top:]).sum((1, 2))
 
 
-def hard_cases(gap):
-    """A name, true scores, top, a number of runs and options, with gaps just over the tolerance."""
-    ten, twenty, thirty = np.arange(10), np.arange(20), np.arange(30)
-    return [
-        ("Chain", gap * np.arange(3), None, 10_000, {}),
-        ("Chain", gap * ten, None, 2000, {}),
-        ("Chain", gap * thirty, None, 300, {}),
-        ("Chain, Thurstone", gap * ten, None, 2000, {"model": "thurstone"}),
-        ("Chain, batches of 10", gap * ten, None, 1000, {"batch": 10}),
-        ("Chain, uniform selection", gap * ten, None, 1000, {"selection": br.Uniform()}),
-        ("Two level groups", gap * (ten % 2), None, 1500, {}),
-        ("Two level groups", gap * (thirty % 2), None, 150, {}),
-        ("Close pairs, 20 apart", 20 * (ten // 2) + gap * (ten % 2), None, 2000, {}),
-        ("One ahead, Thurstone", gap * (np.arange(100) == 7), None, 20, {"model": "thurstone"}),
-        ("Chain", gap * thirty, 1, 1000, {}),
-        ("One ahead of level items", gap * (twenty == 7), 1, 1500, {}),
-        ("One ahead, Thurstone", gap * (np.arange(150) == 7), 1, 40, {"model": "thurstone"}),
-        ("Five ahead of level items", gap * (twenty % 4 == 0), 5, 500, {}),
-        ("A close pair, 20 ahead", (ten >= 8) * (20 + gap * (ten % 2)), 1, 5000, {}),
-    ]
-
-
 def spread_scores(items, runs, seed=0):
     """True scores uniform on [0, 5], a row a run."""
     return np.random.default_rng(seed).uniform(0, 5, (runs, items))

@@ -6,7 +6,8 @@ arrays and numbers (``memory``), and five kernels that take ``(memory, tally, ..
 ``restart(memory, tally)``
     Forget everything, and start from the tally's counts and key alone.
 ``observe(memory, tally, i, j, outcome)``
-    Take in one comparison, which the tally already holds. ``outcome`` is i's share, from 0 to 1.
+    Take in one comparison, which the tally already holds. ``outcome`` is i's share, from 0 to 1, and i stood
+    on the left.
 ``propose(memory, tally) -> (i, j)``
     An allowed pair, by the policy's selection rule.
 ``verdict(memory, tally) -> int``
@@ -16,7 +17,7 @@ arrays and numbers (``memory``), and five kernels that take ``(memory, tally, ..
 
 Whenever the number of comparisons is a multiple of ``memory.checkpoint``, ``restart`` is called in place of
 ``observe``. So any state can be rebuilt, bit for bit, from the counts at the last checkpoint and the calls
-since.
+since. The confidence stop's engine has no checkpoints: it is rebuilt from the counts of each round.
 """
 
 import importlib
@@ -33,8 +34,9 @@ def engine_for(estimator: str, policy: Policy, items: int) -> ModuleType:
     """Engines load on demand, so that a run compiles only its own."""
     if estimator == "mle":
         name = "mle_engine"
-    # A confidence stop sets the prior aside, so it has no use for the exact posterior.
-    elif isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS and not policy.rule(ConfidenceStop):
+    elif policy.rule(ConfidenceStop):
+        name = "confidence.engine"
+    elif isinstance(policy.prior, Support) and items <= MOST_EXACT_ITEMS:
         name = "beliefs.exact_engine"
     elif any(rule.estimator == "posterior" for rule in policy.built_in_rules):
         name = "beliefs.gaussian_engine"

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from bayesrank.errors import InputError
 from bayesrank.model.links import cdf
 from bayesrank.policies.bayes import LEAST_COST, ConfidenceStop, CostStop, ExpectedLoss
 from bayesrank.policies.beliefs import gaussian_engine
-from bayesrank.policies.beliefs.boundary import crowd_margin
+from bayesrank.policies.beliefs.belief import lean_of
 from bayesrank.policies.beliefs.goal import OTHER_SELECTION
+from bayesrank.policies.confidence import engine as confidence_engine
 from bayesrank.policies.policy import Policy, Stop
 from bayesrank.policies.rules import Budget
 from bayesrank.policies.state import State
-from bayesrank.policies.tally import COMPARISONS
+from bayesrank.policies.tally import ASKED, COMPARISONS
 from bayesrank.priors import Support, typical
 from bayesrank.results import Result, counted
 
@@ -30,6 +31,7 @@ _LONGEST = 50_000  # steps of one rehearsal of a few items
 _MOST_ITEMS = 64  # rehearsed one by one; beyond that, an item stands for several
 _SHRINKING_ERROR = 0.25  # how far that may be off
 _STRIDES = 24  # a rehearsal repeats a question once for every so many comparisons an item
+_DEGREE = 4  # or, in a round, so that it has so many different ones for each item
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,10 +120,11 @@ class _Stage:
     def __init__(self, state: State) -> None:
         self.source, self.steps, self.cut_short = state, 0, False
         engine = state.engines.get("posterior")
+        self.in_rounds = state.policy.rule(ConfidenceStop) is not None
         self.strides = bool(
             state.compiles
             and engine
-            and engine.kernels is gaussian_engine
+            and engine.kernels in (gaussian_engine, confidence_engine)
             and engine.memory.goal.selection != OTHER_SELECTION
         )
         self.sizes, self.shrunk = np.ones(state.items), False
@@ -130,6 +133,7 @@ class _Stage:
             self.state, self.shrunk = State(policy, len(self.sizes)), True
         else:
             self.state = State(state.policy, state.items, state.tally.allowed)
+        self.lean = lean_of(engine.memory.belief) if engine and self.in_rounds else 0.0
         # Work is counted in steps and not in seconds, so that a forecast does not depend on the machine.
         self.slowness = max(1.0, (self.state.items / (4 if "mle" in state.engines else _MOST_ITEMS)) ** 2)
 
@@ -139,32 +143,51 @@ class _Stage:
         model, key = model_code(state.policy.model), int(generator.integers(2**62))
         if self.shrunk:
             scores, wins = self._shrink(scores, wins, model, generator)
-            state.restart(key, wins, int(wins.sum()))
-        else:
-            state.restart(key, wins, self.source.comparisons)
+        comparisons = int(wins.sum()) if self.shrunk else self.source.comparisons
+        state.restart(key, wins, comparisons, rebuild=self._take_evidence if self.in_rounds else None)
         length = 0.0
         for _ in range(math.ceil(_LONGEST / self.slowness)):
             if length >= room or state.verdict():
                 return min(length, room)
             i, j = state.next_pair()
-            count = 1 + self.strides * state.comparisons // (_STRIDES * state.items)
-            won = generator.binomial(count, cdf(model, scores[i] - scores[j]))
+            if self.in_rounds and generator.random() < 0.5:
+                i, j = j, i
+            count = self._repeats()
+            won = generator.binomial(count, cdf(model, scores[i] - scores[j] + self.lean))
             self._record(i, j, float(won), count)
             length += count * max(sizes[i], sizes[j])
             self.steps += 1
         self.cut_short = True
         return min(length, room)
 
+    def _take_evidence(self) -> None:
+        """The run's own. A miniature can only take its counts as if their pairs had been fixed."""
+        memory = self.state.engines["posterior"].memory
+        if self.shrunk:
+            confidence_engine.start_from(memory, self.state.tally, confidence_engine.FIXED)
+        else:
+            _copy_arrays(self.source.engines["posterior"].memory, memory)
+            memory.progress[confidence_engine.BEGUN], memory.plan.formed[0] = -1, False
+
+    def _repeats(self) -> int:
+        state = self.state
+        if not (self.strides and self.in_rounds):
+            return 1 + self.strides * state.comparisons // (_STRIDES * state.items)
+        size = state.engines["posterior"].memory.progress.item(confidence_engine.SIZE)
+        return max(1, size // (_DEGREE * state.items))
+
     def _record(self, i: int, j: int, won: float, count: int) -> None:
-        """Take in ``count`` answers as one step: all but one directly, each with the same share."""
-        share, tally = won / count, self.state.tally
+        """Take in ``count`` answers as one step: all but the last directly."""
+        last, tally = float(2 * won > count), self.state.tally
         if count > 1:
-            wins, losses = won - share, (count - 1) * (1.0 - share)
+            wins, losses = won - last, count - won - (1.0 - last)
             tally.wins[i, j] += wins
             tally.wins[j, i] += losses
             tally.counters[COMPARISONS] += count - 1
-            gaussian_engine.absorb(self.state.engines["posterior"].memory, i, j, wins, losses)
-        self.state.record(i, j, share)
+            tally.counters[ASKED] += (count - 1) * self.in_rounds
+            engine = self.state.engines["posterior"]
+            engine.kernels.absorb(engine.memory, i, j, wins, losses)
+        self.state.record(i, j, last)
 
     def _shrink(
         self, scores: np.ndarray, wins: np.ndarray, model: int, generator: np.random.Generator
@@ -177,6 +200,14 @@ class _Stage:
         asked = (shares + generator.random(shares.shape)).astype(int)
         won = generator.binomial(asked, [[cdf(model, a - b) for b in middles] for a in middles])
         return middles, (won + (asked - won).T).astype(float)
+
+
+def _copy_arrays(source: Any, target: Any) -> None:
+    for one, other in zip(source, target, strict=True):
+        if isinstance(one, np.ndarray):
+            other[...] = one
+        elif isinstance(one, tuple):
+            _copy_arrays(one, other)
 
 
 def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy]:
@@ -192,7 +223,6 @@ def _miniature(policy: Policy, items: int, top: int) -> tuple[np.ndarray, Policy
     else:
         sizes, small_top = np.full(_MOST_ITEMS, items / _MOST_ITEMS), None
         rarer, cheaper = (_MOST_ITEMS / items) ** 2, _MOST_ITEMS / items
-        rarer *= crowd_margin(_MOST_ITEMS, 0) / crowd_margin(items, 0)
 
     def scaled(stop: Stop) -> Stop:
         if isinstance(stop, ConfidenceStop):

@@ -77,6 +77,11 @@ class Policy:
         return "posterior" if reads_posterior or isinstance(self.prior, Normal) else "mle"
 
     @property
+    def keeps_to_rounds(self) -> bool:
+        """Whether selection sees no answers but those that the posterior's engine has taken in."""
+        return isinstance(self.selection, SelectionRule) and self.selection.estimator != "mle"
+
+    @property
     def cost(self) -> float | None:
         """The cost of a comparison, if a stopping rule states one."""
         return next((rule.cost for rule in self.built_in_rules if hasattr(rule, "cost")), None)

@@ -1,6 +1,7 @@
 """One run of a policy, stepped from Python: what users' own rules see, and what live experiments drive."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -134,16 +135,30 @@ class State:
             engine.awake = True
         return engine
 
-    def restart(self, key: int, wins: np.ndarray | None = None, comparisons: int = 0, asked: int = 0) -> None:
-        """Begin a run with the random stream ``key``, from nothing or from the given counts."""
+    def restart(
+        self,
+        key: int,
+        wins: np.ndarray | None = None,
+        comparisons: int = 0,
+        asked: int = 0,
+        rebuild: Callable[[], None] | None = None,
+    ) -> None:
+        """Begin a run with the random stream ``key``, from nothing or from the given counts.
+
+        ``rebuild`` takes the place of the posterior engine's own start from those counts.
+        """
         counts.begin(self.tally, key)
         if wins is not None:
             self.tally.wins[:] = wins
             self.tally.counters[[COMPARISONS, ASKED, KEY]] = comparisons, asked, key
         self._own_stops = [stop for stop in self.policy.stops if not isinstance(stop, Rule)]
         self._draws = 0
-        for name in self.engines:
-            self._reset(name)
+        for name, engine in self.engines.items():
+            if rebuild and name == "posterior":
+                rebuild()
+                engine.awake = True
+            else:
+                self._reset(name)
 
     def _reset(self, estimator: str) -> None:
         self.engines[estimator].awake = False
@@ -175,7 +190,7 @@ class State:
         return i, j
 
     def record(self, i: int, j: int, outcome: float) -> None:
-        """Take in a comparison in which item i took the share ``outcome``."""
+        """Take in a comparison in which item i, on the left, took the share ``outcome``."""
         comparisons = counts.add_outcome(self.tally, i, j, outcome)
         self._draws = 0
         for name, engine in self.engines.items():

@@ -17,6 +17,7 @@ GO_ON, BUDGET, CAP, OWN_RULE, SEPARATED, COST, CONFIDENCE = range(len(REASONS))
 
 # What the policy's random stream is split into.
 EXPLORING, PICKING, TIE_BREAKING, OWN_DRAWS, ENGINE = range(5)
+SIDES = -1
 
 
 class Tally(NamedTuple):
@@ -62,6 +63,17 @@ def plain_choice(tally: Tally, rules: PlainRules) -> tuple[int, int]:
     else:
         return -1, -1
     return tally.pairs[row, 0], tally.pairs[row, 1]
+
+
+@lean_kernel
+def swaps_sides(pair_lean: float, item_lean: float, key: int, asked: int) -> bool:
+    """Whether the first of a pair goes right: to even out the pair's sides, or else the items', or by lot.
+
+    A lean is how much more often the first stood left than the second did.
+    """
+    if pair_lean or item_lean:
+        return (pair_lean or item_lean) > 0
+    return uniform(subkey(key, SIDES), asked) > 0.5
 
 
 @lean_kernel

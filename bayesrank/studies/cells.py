@@ -12,6 +12,7 @@ import numpy as np
 from bayesrank.arguments import model_code, whole_number
 from bayesrank.arrays import number_array
 from bayesrank.errors import InputError
+from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.policy import Policy
 from bayesrank.policies.state import State
 from bayesrank.priors import Prior
@@ -52,7 +53,10 @@ class Cell:
     def world(self, scores: np.ndarray, first: int) -> World:
         chances = np.zeros((0, 0)) if self.judges.chances is None else np.array(self.judges.chances)
         model = model_code(self.judges.model or self.policy.model)
-        return World(scores, chances, model, self.judges.guessing, self.seed, first, self.cap, self.batch)
+        habits = self.judges.guessing, self.judges.lean, self.judges.ties
+        items = self.items if self.judges.lean or self.policy.rule(ConfidenceStop) else 0
+        sides = np.zeros((items + 1, items), np.int64)
+        return World(scores, chances, model, *habits, sides, self.seed, first, self.cap, self.batch)
 
     def fresh_policy(self) -> Policy:
         """A rule that is an object may keep notes, so each run gets its own copy."""

@@ -18,12 +18,14 @@ from bayesrank.policies.tally import (
     CAP,
     COMPARISONS,
     GO_ON,
+    KEY,
     PlainRules,
     Tally,
     add_outcome,
     begin,
     decide,
     plain_choice,
+    swaps_sides,
 )
 
 
@@ -34,6 +36,9 @@ class World(NamedTuple):
     chances: np.ndarray  # empty unless the judges follow a table
     model: int
     guessing: float
+    lean: float
+    ties: float
+    sides: np.ndarray  # each pair's lean, and in the last row each item's; empty where sides do not matter
     seed: int
     first: int
     cap: int
@@ -52,15 +57,36 @@ class Outcomes(NamedTuple):
 
 @lean_kernel
 def judge(world: World, run: int, wins: np.ndarray, i: int, j: int) -> float:
-    """1 if i wins, else 0. A pair's n-th answer in a run is the same under every policy."""
-    low, high = min(i, j), max(i, j)
+    """The share of i, who stands left. A pair's n-th answer in a run is the same under every policy."""
+    low, high, lean = min(i, j), max(i, j), world.lean if i < j else -world.lean
     if len(world.chances):
         chance = world.chances[low, high]
     else:
-        chance = cdf(world.model, world.scores[run, low] - world.scores[run, high])
+        chance = cdf(world.model, world.scores[run, low] - world.scores[run, high] + lean)
     key = subkey(run_key(world.seed, world.first + run, JUDGES), high * high + low)
-    low_wins = uniform(key, int(wins[i, j] + wins[j, i])) < chance + world.guessing * (0.5 - chance)
-    return 1.0 if low_wins == (low == i) else 0.0
+    luck, chance = uniform(key, int(wins[i, j] + wins[j, i])), chance + world.guessing * (0.5 - chance)
+    if abs(luck - chance) < world.ties * min(chance, 1.0 - chance):
+        return 0.5
+    return 1.0 if (luck < chance) == (low == i) else 0.0
+
+
+@lean_kernel
+def _clear_sides(world: World) -> None:
+    for i in range(len(world.sides)):
+        for j in range(world.sides.shape[1]):
+            world.sides[i, j] = 0
+
+
+@lean_kernel
+def _seat(world: World, tally: Tally, i: int, j: int) -> tuple[int, int]:
+    """The left and the right item of the question that was just asked, as an experiment shows them."""
+    sides, counters = world.sides, tally.counters
+    if sides.size:
+        if swaps_sides(sides[i, j], sides[-1, i] - sides[-1, j], counters[KEY], counters[ASKED]):
+            i, j = j, i
+        sides[i, j], sides[-1, i] = sides[i, j] + 1, sides[-1, i] + 1
+        sides[j, i], sides[-1, j] = sides[j, i] - 1, sides[-1, j] - 1
+    return i, j
 
 
 @lean_kernel
@@ -97,6 +123,7 @@ def _play_compiled(
     most = min(rules.budget, world.cap)
     for run in range(len(world.scores)):
         begin(tally, run_key(world.seed, world.first + run, POLICY))
+        _clear_sides(world)
         engine.restart(memory, tally)
         comparisons = 0
         while True:
@@ -111,7 +138,7 @@ def _play_compiled(
                 if i < 0:
                     i, j = engine.propose(memory, tally)
                 tally.counters[ASKED] += 1
-                queue[place, 0], queue[place, 1] = i, j
+                queue[place, 0], queue[place, 1] = _seat(world, tally, i, j)
                 _wait(tally, i, j, 1.0)
             for place in range(size):
                 i, j = queue[place, 0], queue[place, 1]
@@ -146,6 +173,7 @@ def play_stepwise(
 ) -> int:
     """Play one run from Python, as the kernel would, and return the reason for its end."""
     state.restart(run_key(world.seed, world.first + run, POLICY))
+    _clear_sides(world)
     wins, waiting, halt = state.tally.wins, state.tally.waiting, state.tally.halt
     most, comparisons = min(state.plain_rules.budget, world.cap), 0
     while not (reason := state.verdict()):
@@ -156,7 +184,7 @@ def play_stepwise(
         queue = []
         for _ in range(min(world.batch, most - comparisons)):
             i, j = state.next_pair()
-            queue.append((i, j))
+            queue.append(_seat(world, state.tally, i, j) if world.sides.size else (i, j))
             waiting[i, j] = waiting[j, i] = waiting[i, j] + 1
         for i, j in queue:
             waiting[i, j] = waiting[j, i] = waiting[i, j] - 1

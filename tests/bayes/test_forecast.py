@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import bayesrank as br
+from bayesrank.studies.cells import checked_cell
+from bayesrank.studies.playing import play_stepwise
 
 SURE = {"confidence": 0.95, "tolerance": 0.5}
 
@@ -20,6 +22,7 @@ def resumed(policy, wins):
         (br.bayes_policy(br.Support(), cost=0.01), 3, 1000),
         (br.paper_policy(br.Support(3, 0.5), cost=0.1), 3, 1000),
         (br.bayes_policy(cost=0.3), 100, 6),
+        (br.bayes_policy(confidence=0.95, tolerance=1.0), 100, 3),
     ],
 )
 def test_the_forecast_before_starting_is_near_what_runs_take(policy, items, runs):
@@ -34,8 +37,9 @@ def test_the_forecast_on_the_way_knows_what_has_been_seen():
     forecasts, lengths = [], []
     for seed, scores in enumerate(br.Normal().sample(4, 12)):
         whole = br.simulate(policy, scores, replications=1, seed=seed).table["comparisons"][0]
-        part = br.simulate(policy, scores, replications=1, seed=seed, cap=40, keep_wins=True)
-        forecasts.append(br.forecast(resumed(policy, part.wins[0])).total)
+        cell, state = checked_cell(policy, scores, None, None, seed, 40, 1), br.State(policy, 4)
+        play_stepwise(state, cell.world(scores[None], 0), 0)
+        forecasts.append(br.forecast(state).total)
         lengths.append(whole)
     assert np.mean(forecasts) == pytest.approx(np.mean(lengths), rel=0.25)
     assert np.corrcoef(forecasts, lengths)[0, 1] > 0.3

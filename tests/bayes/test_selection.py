@@ -152,7 +152,7 @@ def test_forbidden_pairs_are_never_asked(name):
         state.record(i, j, outcome)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", [name for name in POLICIES if not POLICIES[name][0].rule(br.ConfidenceStop)])
 def test_a_run_rebuilt_from_its_answers_alone_goes_on_the_same(name):
     """Neither earlier questions nor reading the state leave a trace."""
     policy, items = POLICIES[name]

@@ -16,6 +16,7 @@ from bayesrank.model.likelihood import expand, row_loss
 from bayesrank.model.links import pair_loss
 from bayesrank.model.mode import SCRATCH, find_mode
 from bayesrank.model.pairs import Pairs, list_pairs
+from bayesrank.model.terms import EFFECT_SCALE
 from bayesrank.numerics.dense import add_multiple, contrast, dot, largest, row_difference, subtract_outer
 from bayesrank.numerics.jit import lean_kernel
 
@@ -31,7 +32,7 @@ class Belief(NamedTuple):
     model: int
     precision: np.ndarray  # of the prior, whose mean is zero
     scale: float  # if positive, the prior's scale is learned from the answers, starting from this one
-    centre: np.ndarray
+    centre: np.ndarray  # the scores, and then the judges' lean if it is sided
     mean: np.ndarray
     covariance: np.ndarray  # of the centred scores
     answers: Pairs  # with room for every pair
@@ -41,21 +42,21 @@ class Belief(NamedTuple):
     work: np.ndarray
 
 
-def new_belief(model: int, precision: np.ndarray, learns: bool = False) -> Belief:
+def new_belief(model: int, precision: np.ndarray, learns: bool = False, sided: bool = False) -> Belief:
     items = len(precision)
-    pairs = items * (items - 1) // 2
+    pairs = items * (items - 1) // (2 - sided)
     return Belief(
         model,
-        precision.copy(),
+        np.append(precision, [EFFECT_SCALE**-2] * sided),
         scale=precision[0] ** -0.5 if learns else 0.0,
-        centre=np.zeros(items),
+        centre=np.zeros(items + sided),
         mean=np.zeros(items),
         covariance=np.zeros((items, items)),
-        answers=Pairs.blank(items, pairs),
-        padded=np.zeros((2, pairs)),
+        answers=Pairs.blank(items, pairs)._replace(covariates=np.ones((pairs, int(sided)))),
+        padded=np.zeros((2, 0 if sided else pairs)),
         curvature=np.zeros(pairs),
         factor=np.zeros((items, items)),
-        work=np.zeros((SCRATCH, items)),
+        work=np.zeros((SCRATCH, items + sided)),
     )
 
 
@@ -66,9 +67,31 @@ def _rows(answers: Pairs, wins: np.ndarray, losses: np.ndarray, count: int) -> P
 
 
 @lean_kernel
+def first_rows(answers: Pairs, count: int) -> Pairs:
+    return _rows(answers, answers.wins, answers.losses, count)
+
+
+@lean_kernel
 def _listed(belief: Belief, wins: np.ndarray) -> Pairs:
-    answers = belief.answers
-    return _rows(answers, answers.wins, answers.losses, list_pairs(wins, answers))
+    return first_rows(belief.answers, list_pairs(wins, belief.answers))
+
+
+@lean_kernel
+def by_sides(belief: Belief, counts: np.ndarray) -> Pairs:
+    """The rows of ``counts[wins or losses, left item, right item]``."""
+    rows, count = belief.answers, 0
+    for left in range(rows.items):
+        for right in range(rows.items):
+            if counts[0, left, right] + counts[1, left, right] > 0.0:
+                rows.first[count], rows.second[count] = left, right
+                rows.wins[count], rows.losses[count] = counts[0, left, right], counts[1, left, right]
+                count += 1
+    return first_rows(rows, count)
+
+
+@lean_kernel
+def lean_of(belief: Belief) -> float:
+    return belief.centre[len(belief.mean)]
 
 
 @lean_kernel
@@ -91,7 +114,7 @@ def _expand_about_centre(belief: Belief, pairs: Pairs) -> None:
     add_multiple(gradient, -pull / weight, precision, gradient)
     for i in range(len(mean)):
         mean[i] = belief.centre[i] - dot(belief.covariance[i], gradient)
-    level = dot(precision, mean) / weight
+    level = dot(mean, precision) / weight
     for i in range(len(mean)):
         mean[i] -= level
 
@@ -123,9 +146,29 @@ def _learn_scale(belief: Belief, measured: float) -> float:
     """One step of MacKay's rule for the prior's scale, from the total leverage. Return how far it moved."""
     precision = (measured + _PRIOR_ITEMS) / (dot(belief.mean, belief.mean) + _PRIOR_ITEMS * belief.scale**2)
     change = 0.5 * abs(math.log(precision / belief.precision[0]))
-    for i in range(len(belief.precision)):
+    for i in range(len(belief.mean)):
         belief.precision[i] = precision
     return change
+
+
+@lean_kernel
+def forget(belief: Belief) -> None:
+    for at in range(len(belief.centre)):
+        belief.centre[at] = 0.0
+        if belief.scale and at < len(belief.mean):
+            belief.precision[at] = belief.scale**-2
+
+
+@lean_kernel
+def refit(belief: Belief, counts: np.ndarray) -> None:
+    """Laplace's method on sided counts, and a step in learning the scale for the next time."""
+    pairs, measured = by_sides(belief, counts), 0.0
+    if len(pairs.wins):
+        _move_centre(belief, pairs, _CLOSE_ENOUGH)
+    _expand_about_centre(belief, pairs)
+    for pair in range(len(pairs.wins)):
+        measured += _leverage(belief, pair)
+    _learn_scale(belief, measured)
 
 
 @lean_kernel
@@ -139,10 +182,7 @@ def fit(belief: Belief, wins: np.ndarray, afresh: bool) -> int:
     count = len(pairs.wins)
     padded = _rows(pairs, belief.padded[0], belief.padded[1], count)
     if afresh:
-        for i in range(len(centre)):
-            centre[i] = 0.0
-            if belief.scale:
-                belief.precision[i] = belief.scale**-2
+        forget(belief)
         _expand_about_centre(belief, pairs)
     else:
         expand(belief.model, pairs, belief.precision, centre, belief.work[-1], belief.curvature)

@@ -31,7 +31,6 @@ class Goal(NamedTuple):
     budget: int
     gap: float  # that the prior keeps between items
     gap_information: float  # see ``lookahead.break_even``
-    confident: bool
     settling: bool  # whether selection aims at the confidence stop, which it does if that is sure to come
     learns: bool  # whether the prior's scale is learned
     measures_scale: bool  # whether some questions are spent on that, as selection would ask only level pairs
@@ -52,7 +51,6 @@ def goal_of(policy: Policy, items: int) -> Goal:
         budget=budget.comparisons if budget else 0,
         gap=gap,
         gap_information=4 * gap**2 * fisher_information(model, gap),
-        confident=stop is not None,
         settling=stop is not None and stop.tolerance > 0,
         learns=learns,
         measures_scale=learns and selection == EXPECTED_LOSS,

@@ -60,6 +60,14 @@ def verdict(memory: Memory, tally: Tally) -> int:
 
 
 @lean_kernel
+def share_scale(memory: Memory, learns: bool, source: Belief) -> None:
+    """A scale that another belief has learned is also that of the ranking."""
+    if learns and source.scale:
+        for item in range(len(source.mean)):
+            memory.belief.precision[item] = source.precision[item]
+
+
+@lean_kernel
 def estimate(memory: Memory, tally: Tally, scores: np.ndarray) -> None:
     set_mode(memory.belief, tally.wins)
     for item in range(len(scores)):

@@ -16,10 +16,10 @@ from bayesrank.numerics import dense
 from bayesrank.numerics.dense import contrast
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.policies.beliefs.belief import Belief
-from bayesrank.policies.beliefs.boundary import Boundary, settling_variance
 from bayesrank.policies.beliefs.goal import (
     EXPECTED_LOSS,
     INFORMATION_GAIN,
+    YES,
     Goal,
     choose_top,
     counts,
@@ -30,7 +30,6 @@ from bayesrank.policies.beliefs.lookahead import PASSIVE_RATE, allow_for_gap, br
 from bayesrank.policies.tally import Tally
 
 _NEGLIGIBLE = 30.0  # exp(-30) of the largest weight
-_URGENCY = 8.0  # how much the pairs furthest from their boundary come first; 4 and 16 do as well
 
 
 class Weights(NamedTuple):
@@ -67,14 +66,11 @@ def new_weights(items: int) -> Weights:
 
 
 @lean_kernel
-def weigh(
-    plan: Weights, belief: Belief, goal: Goal, settling: bool, boundary: Boundary, tally: Tally
-) -> None:
+def weigh(plan: Weights, belief: Belief, goal: Goal, tally: Tally) -> None:
     """Renew each pair's information and weight.
 
-    For the loss, the weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean
-    in standard errors. When ``settling`` for a confidence stop, the exponent is the share of the precision
-    needed that the pair has, and settled pairs all but drop out.
+    The weight is exp(-z^2 / 2) / v, with v the variance of the pair's difference and z its mean in standard
+    errors.
     """
     sharpness, least = 0.5 * focus(goal, tally), np.inf
     choose_top(tally, goal.top, belief.mean, plan.chosen)
@@ -84,9 +80,6 @@ def weigh(
             plan.information[i, j] = fisher_information(goal.model, blurred(goal.model, difference, variance))
             if not counts(goal, plan.chosen, i, j):
                 exponent = np.inf
-            elif settling:
-                progress = settling_variance(boundary, difference) / variance
-                exponent = _URGENCY * (progress if progress < 1.0 else progress + 1.0)
             elif goal.gap:
                 z, speed = allow_for_gap(difference / math.sqrt(variance), goal.gap / math.sqrt(variance))
                 exponent = sharpness * z * z - math.log(speed)
@@ -109,6 +102,21 @@ def _set_laplacian(
             laplacian[i, j] = laplacian[j, i] = -weight
             laplacian[i, i] += weight
             laplacian[j, j] += weight
+
+
+@lean_kernel
+def weigh_needs(plan: Weights, needs: np.ndarray, scratch: np.ndarray) -> None:
+    """Compute S L S for the loss that sums the squares of each pair's need times its variance."""
+    laplacian = plan.laplacian
+    for i in range(len(needs)):
+        laplacian[i, i] = 0.0
+        for j in range(i):
+            weight = needs[i, j] ** 2 * contrast(plan.covariance, i, j)
+            laplacian[i, j] = laplacian[j, i] = -weight
+            laplacian[i, i] += weight
+            laplacian[j, j] += weight
+    dense.multiply(plan.covariance, laplacian, scratch)
+    dense.multiply(scratch, plan.covariance, plan.sandwich)
 
 
 @lean_kernel
@@ -140,17 +148,17 @@ def add_precision(plan: Weights, goal: Goal, i: int, j: int, precision: float) -
 
 
 @lean_kernel
-def allow_for_open_questions(plan: Weights, goal: Goal, tally: Tally) -> None:
+def allow_for_open_questions(plan: Weights, goal: Goal, waiting: np.ndarray) -> None:
     for i in range(len(plan.waiting)):
         for j in range(i):
-            change = tally.waiting[i, j] - plan.waiting[i, j]
+            change = waiting[i, j] - plan.waiting[i, j]
             if change != 0.0:
                 add_precision(plan, goal, i, j, change * plan.information[i, j])
-                plan.waiting[i, j] = tally.waiting[i, j]
+                plan.waiting[i, j] = waiting[i, j]
 
 
 @lean_kernel
-def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
+def widest_pair(plan: Weights, belief: Belief, tally: Tally, covariance: np.ndarray) -> tuple[int, int]:
     """The allowed pair that tells most of the prior's scale, or (-1, -1) if none tells anything.
 
     Answers on pairs that seem level are coin flips on any scale, so they alone could not show whether there
@@ -159,10 +167,10 @@ def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
     """
     move, first, second, best = plan.work[0], -1, -1, 0.0
     for i in range(len(move)):
-        move[i] = dense.dot(plan.covariance[i], belief.mean)
+        move[i] = dense.dot(covariance[i], belief.mean)
         for j in range(i):
             information = plan.information[i, j]
-            gain = information / (1.0 + information * contrast(plan.covariance, i, j))
+            gain = information / (1.0 + information * contrast(covariance, i, j))
             asked = 1.0 + tally.wins[i, j] + tally.wins[j, i] + tally.waiting[i, j]
             worth = gain / asked * (move[i] - move[j]) ** 2 * plan.lots[i] * plan.lots[j]
             if tally.allowed[i, j] and worth > best:
@@ -207,3 +215,13 @@ def best_pair(
             if worth * plan.lots[i] * plan.lots[j] > best * plan.lots[first] * plan.lots[second]:
                 first, second, best = i, j, worth
     return second, first, best, total / len(tally.pairs)
+
+
+@lean_kernel
+def next_worth(plan: Weights, belief: Belief, goal: Goal, tally: Tally, prices: np.ndarray) -> float:
+    """What a cost stop holds against the cost."""
+    weigh(plan, belief, goal, tally)
+    form(plan, belief, goal)
+    _, _, best, mean = best_pair(plan, belief, goal, tally, prices, YES)
+    # Other selection rules do not seek out the comparison that is worth most.
+    return best if goal.selection == EXPECTED_LOSS else mean
