@@ -14,7 +14,7 @@ import click
 from bayesrank.cli import options
 from bayesrank.cli.experiment_setup import EXISTING, change, encoding, opened, sheet, start
 from bayesrank.cli.printing import remark, show
-from bayesrank.results import counted, render
+from bayesrank.results import counted, render, text_table
 
 if TYPE_CHECKING:
     from bayesrank.experiment.api import Experiment
@@ -185,12 +185,16 @@ def _print_status(now: "Status", output_format: str) -> None:
         "reliability": now.reliability,
         "order_found": now.order_found,
         "effects": now.effects,
+        "judges": now.judges,
+        "fixed_judges": now.fixed_judges,
         "undecided": now.undecided,
         "checks": {name: getattr(now.checks, name) for name in ("position_bias", "one_scale", "judges")},
         "warnings": now.warnings,
     }
     remark(now.headline())
     show(render(now.table, output_format, document))
+    if output_format == "table" and now.judges is not None:
+        show(f"\n{text_table(now.judges)}")
     for sentence in (*now.remarks(), *(f"Warning: {sentence}" for sentence in now.warnings)):
         remark(sentence)
 

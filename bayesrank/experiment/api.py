@@ -166,11 +166,8 @@ class Experiment:
         for question in self._ask(questions.ask, 1, name := judge_name(judge)):
             return question
         if reason := self.reason:
-            remedy = (
-                "change(repeats=True), or add contexts"
-                if reason == "exhausted"
-                else "set_budget or set_policy"
-            )
+            more = "another judge" if self._store.ledger.repeats else "change(repeats=True)"
+            remedy = f"{more}, or add contexts" if reason == "exhausted" else "set_budget or set_policy"
             raise NoQuestionError(f"{self.why_no_question()} To go on, use {remedy}.")
         # A loop that crashed between ask and tell must be able to finish when it is resumed.
         with self._store.lock:

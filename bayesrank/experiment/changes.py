@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bayesrank.arguments import flag
+from bayesrank.arguments import BTL, flag
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.experiment import questions, stored_policy
 from bayesrank.experiment.log import NO_CONTEXT, Event, comparison_detail
@@ -132,8 +132,8 @@ def mark_pairs(store: Store, pairs: Any, kind: str) -> None:
 def leave_out(store: Store, judges: Iterable[Any]) -> None:
     ledger = store.ledger
     for name in map(judge_name, judges):
-        if not name or not store.log.standing(ledger.position, name):
-            known = sorted({row[4] for row in store.log.standing(ledger.position)} - {""})
+        if not name or not len(store.log.standing(ledger.position, name)):
+            known = sorted(set(store.log.standing(ledger.position)["judge"]) - {""})
             remedy = f"Name one of {listing(known)}." if known else "Give a judge with each answer."
             raise InputError(f"There is no judge {name!r}. {remedy}")
         if name not in ledger.left_out:
@@ -162,13 +162,15 @@ def _contexts_of(store: Store, rows: "Comparisons") -> list[int]:
 
 def collect(store: Store, data: Any) -> None:
     from bayesrank.data.reading import read_comparisons
+    from bayesrank.fitting.adaptivity import chosen_adaptively
+    from bayesrank.fitting.estimate import estimate
 
     rows, now = read_comparisons(data).with_items(list(store.ledger.codes)), time.time()
     if rows.weight.sum() + store.ledger.wins.sum() > MOST_COLLECTED:
         raise InputError(f"The weights add up to over {MOST_COLLECTED:g} comparisons. Scale them down.")
     if notes := rows.notes():
         warnings.warn(" ".join(notes), BayesrankWarning, stacklevel=2)
-    if rows.adaptive:
+    if len(rows) and chosen_adaptively(estimate(rows, BTL)):
         _log(store, "settings", {"adaptive": True})
     judges = [""] * len(rows) if rows.judges is None else rows.judges.cells().tolist()
     columns = (rows.left, rows.right, rows.share, rows.weight, (~rows.ordered).astype(int))

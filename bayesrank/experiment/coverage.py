@@ -54,6 +54,11 @@ class Coverage:
             del uses[context]
         self.fresh[pair] = self.fresh[pair[::-1]] = max(1, self.contexts) - len(uses)
 
+    def is_repeat(self, answer: Event) -> bool:
+        """Whether another question has used the pair and context of this answer, which is not yet applied."""
+        uses = self._uses[_pair(answer.left, answer.right)][context_in(answer.detail)]
+        return uses > (answer.question in self._using)
+
     def unseen(self, judge: str) -> np.ndarray:
         unseen = np.ones(self.items**2, bool)
         unseen[np.fromiter(self._seen[judge], np.int64)] = False

@@ -8,24 +8,29 @@ import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesrank.errors import InputError
 from bayesrank.experiment.ledger import Ledger
-from bayesrank.experiment.log import NO_CONTEXT
+from bayesrank.experiment.log import NARROWED, NO_CONTEXT, SWAPPED
 from bayesrank.experiment.names import name_of
 from bayesrank.experiment.stored_policy import rebuild, with_budget
 from bayesrank.experiment.substitutes import substitute
 from bayesrank.numerics.streams import POLICY, run_key, subkey, uniform
+from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.rules import Budget, GLRStop
 from bayesrank.policies.state import NO_BUDGET, Engine, State
-from bayesrank.policies.tally import ASKED, BUDGET, REASONS
+from bayesrank.policies.tally import ASKED, BUDGET, REASONS, swaps_sides
 from bayesrank.results import listing
 
-_SIDES, _SUBSTITUTES, _CONTEXTS = -1, -2, -3  # parts of the policy's stream that no rule draws from
+if TYPE_CHECKING:
+    from bayesrank.experiment.rounds import Rounds
+
+_SUBSTITUTES, _CONTEXTS = -2, -3  # parts of the policy's stream that no rule draws from
 _WORTH_A_JUMP = 16
+_RETEST_EVERY = 40  # questions, so that a judge who was consistent by luck is cleared
 
 
 def _without(allowed: np.ndarray, pairs: Sequence[Sequence[int]]) -> np.ndarray:
@@ -63,14 +68,20 @@ class Driver:
         self.state = State(policy, len(self.active), self._allowed())
         self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
         self._key = int(run_key(ledger.seed, 0, POLICY))
-        self._keys = {part: int(subkey(self._key, part)) for part in (_SIDES, _SUBSTITUTES, _CONTEXTS)}
+        self._keys = {part: int(subkey(self._key, part)) for part in (_SUBSTITUTES, _CONTEXTS)}
         self._played = self._comparisons = 0
         self._started = self._put_off = False
         self._verdict: int | None = 0
         self._waits_for_batch = self.state.compiles and policy.rule(GLRStop) is not None
+        self._is_bayes = getattr(policy.selection, "estimator", None) == "posterior"
+        self.rounds: Rounds | None = None
+        if policy.rule(ConfidenceStop):
+            from bayesrank.experiment import rounds
+
+            self.rounds = rounds.Rounds(ledger, self.state)
 
     def _base_comparisons(self) -> int:
-        return math.ceil(self.ledger.wins[self._block].sum() - 1e-4)
+        return math.ceil(self.ledger.weighed_wins()[self._block].sum() - 1e-4)
 
     def _allowed(self) -> np.ndarray:
         ledger = self.ledger
@@ -87,22 +98,36 @@ class Driver:
         return self.permitted if _unlinked(awake).any() else awake
 
     def catch_up(self) -> None:
-        steps = self.ledger.steps
-        if not self._started or len(steps) - self._played > _WORTH_A_JUMP:
+        steps, rounds = self.ledger.steps, self.rounds
+        if rounds and steps and not self.ledger.choosing:  # answers from before the policy read in rounds
+            self._restart(len(steps))
+        elif not self._started or (len(steps) - self._played > _WORTH_A_JUMP and not rounds):
             self._jump()
+        # A round's selection starts afresh every so often, so earlier questions need not be chosen again.
+        is_long = rounds and rounds.memory.pooled and len(steps) - self._played > rounds.memory.longest_stride
+        to_pass = sum(step.opened > 0 for step in steps[self._played :]) if is_long else 0
         while self._played < len(steps):
-            first, second, opened, share = steps[self._played]
+            position, left, right, opened, share, narrowed = steps[self._played]
             self._played += 1
-            if opened > 0:
+            if rounds and narrowed:
+                rounds.narrow()
+            if opened > 0 and rounds and (to_pass := to_pass - 1) > rounds.memory.longest_stride:
+                self.state.tally.counters[ASKED] += 1
+            elif opened > 0:
                 self._next_pair()  # the log says what was asked; this only keeps the engine warm
-            self._wait(first, second, opened)
+            self._wait(left, right, opened)
             if share is not None:
-                self.state.record(self._place[first], self._place[second], share)
-                self._take_verdict()
+                self.state.record(self._place[left], self._place[right], share)
                 self._comparisons += 1
-                if self._comparisons % self._period == 0:
-                    self.ledger.fold(self._played)
-                    self._played = 0
+            if rounds and left < 0:
+                rounds.unlogged.clear()
+            elif rounds and opened <= 0:
+                (rounds.review if share is None else rounds.note)(position)
+            if share is not None or (rounds and opened < 0):
+                self._take_verdict()
+            if left < 0 or (share is not None and self._comparisons % self._period == 0):
+                self.ledger.fold(self._played)
+                self._played = 0
 
     def _take_verdict(self) -> None:
         """A GLR verdict moves the MLE's warm start, which breaks ties. ``simulate`` takes one a batch."""
@@ -142,16 +167,25 @@ class Driver:
             if ledger.steps[at].share is not None:
                 comparisons += 1
                 checkpoint = checkpoint if comparisons % self._period else at + 1
-        if self._started and not checkpoint:
-            return
-        ledger.fold(checkpoint)
+            elif ledger.steps[at].left < 0:
+                checkpoint = at + 1
+        if checkpoint or not self._started:
+            self._restart(checkpoint)
+
+    def _restart(self, folded: int) -> None:
+        """From the counts after so many of the steps."""
+        ledger, rounds = self.ledger, self.rounds
+        ledger.fold(folded)
         self._played, self._comparisons, self._started = 0, self._base_comparisons(), True
         asked = ledger.asked - sum(step.opened > 0 for step in ledger.steps)
-        self.state.restart(self._key, ledger.wins[self._block], self._comparisons, asked)
+        rebuild = rounds.rebuild if rounds else None
+        self.state.restart(self._key, ledger.weighed_wins()[self._block], self._comparisons, asked, rebuild)
         for question in ledger.open.values():
             self._wait(question.left, question.right, 1)
-        for first, second, opened, _ in ledger.steps:
-            self._wait(first, second, -opened)
+        for _, left, right, opened, *_ in ledger.steps:
+            self._wait(left, right, -opened)
+        if rounds:
+            rounds.review(ledger.folded)
         self._take_verdict()
 
     def _of_active(self, matrix: np.ndarray) -> np.ndarray:
@@ -160,7 +194,7 @@ class Driver:
     @property
     def unasked(self) -> int | None:
         """The questions that are left, if none may be repeated."""
-        if self.ledger.repeats:
+        if self._may_repeat(""):
             return None
         return int((self._of_active(self.ledger.coverage.fresh) * self.permitted).sum()) // 2
 
@@ -169,7 +203,19 @@ class Driver:
         ledger = self.ledger
         if reason := REASONS[self.verdict or (BUDGET if ledger.spent >= self.budget else 0)]:
             return reason
-        return "" if ledger.repeats or ledger.open or self.askable("").any() else "exhausted"
+        if ledger.open or (ledger.repeats and not self._all_are_fixed):
+            return ""
+        return "" if any(self.askable(judge).any() for judge in ("", *ledger.fixed)) else "exhausted"
+
+    @property
+    def _all_are_fixed(self) -> bool:
+        ledger = self.ledger
+        return bool(ledger.fixed) and set() < ledger.judges.keys() - ledger.left_out <= set(ledger.fixed)
+
+    def _may_repeat(self, judge: str) -> bool:
+        """A question for no one in particular may go to any of those who have answered."""
+        ledger = self.ledger
+        return ledger.repeats and judge not in ledger.fixed and not (not judge and self._all_are_fixed)
 
     @property
     def room(self) -> int:
@@ -179,8 +225,11 @@ class Driver:
     def askable(self, judge: str) -> np.ndarray:
         """The pairs that may be put to the judge at all."""
         ledger, allowed = self.ledger, self.permitted.copy()
-        if not ledger.repeats:
-            allowed &= self._of_active(ledger.coverage.fresh) > 0
+        if not self._may_repeat(judge):
+            fresh = ledger.coverage.fresh > 0
+            allowed &= self._of_active(
+                fresh | ledger.coverage.unseen(judge) if judge and ledger.repeats else fresh
+            )
         barred = [self._place[code] for code in ledger.barred_from(judge) if code in self._place]
         allowed[barred] = allowed[:, barred] = False
         return allowed
@@ -188,11 +237,19 @@ class Driver:
     def has_unseen(self, judge: str) -> bool:
         return bool((self.askable(judge) & self._of_active(self.ledger.coverage.unseen(judge))).any())
 
+    def _avoids_repeats(self, judge: str) -> bool:
+        """A repeat would tell nothing of the order. Only a confidence stop has a use for it."""
+        ledger = self.ledger
+        if not (ledger.consistent and self._is_bayes and ledger.asked % _RETEST_EVERY) or self.rounds:
+            return False
+        return {judge} <= set(ledger.consistent) if judge else set(ledger.judges) <= set(ledger.consistent)
+
     def _candidates(self, judge: str, fresh: bool) -> np.ndarray:
-        """Of the askable pairs, those new to the judge and then those not resting, while any are left."""
+        """Of the askable pairs, those new to the judge, unused and not resting, as far as any are left."""
         allowed = self.askable(judge)
         unseen = [self._of_active(self.ledger.coverage.unseen(judge))] if judge and fresh else []
-        for preferred in (*unseen, self.state.allowed):
+        unused = [self._of_active(self.ledger.coverage.fresh) > 0] if self._avoids_repeats(judge) else []
+        for preferred in (*unseen, *unused, self.state.allowed):
             if (fewer := allowed & preferred).any():
                 allowed = fewer
         return allowed
@@ -200,27 +257,28 @@ class Driver:
     def _lot(self, part: int) -> float:
         return uniform(self._keys[part], self.state.tally.counters.item(ASKED))
 
-    def choose(self, judge: str, fresh: bool) -> tuple[int, int, bool, int] | None:
-        """Left, right, whether that swaps the policy's order, and the context. The caller logs it next."""
+    def choose(self, judge: str, fresh: bool) -> tuple[int, int, int, int] | None:
+        """Left, right, the question's flag, and the context. The caller logs it next."""
         ledger = self.ledger
-        if ledger.repeats and not (judge and (fresh or ledger.barred)):
-            i, j = self._next_pair()
-        elif (allowed := self._candidates(judge, fresh)).any():
-            i, j = substitute(self.state, self._next_pair(), allowed, self._lot(_SUBSTITUTES))
-        else:
+        is_free = self._may_repeat(judge) and not self._avoids_repeats(judge)
+        is_free &= not (judge and (fresh or ledger.barred))
+        if not (is_free or (allowed := self._candidates(judge, fresh)).any()):
             return None
+        flag = 0 if is_free and not (ledger.forbidden or ledger.resting) else NARROWED
+        if self.rounds and flag:
+            self.rounds.narrow()
+        i, j = self._next_pair()
+        if not is_free:
+            i, j = substitute(self.state, (i, j), allowed, self._lot(_SUBSTITUTES))
         first, second, context = self.active[i], self.active[j], NO_CONTEXT
         self._wait(first, second, 1)
         self._played += 1
         if ledger.contexts:
             context = ledger.coverage.context_for(first, second, self._lot(_CONTEXTS))
-        # Even out the pair's sides, or else the two items', or else toss a coin.
-        lean = (
-            ledger.lean.item(first, second)
-            or ledger.item_lean[first] - ledger.item_lean[second]
-            or self._lot(_SIDES) - 0.5
-        )
-        return (second, first, True, context) if lean > 0 else (first, second, False, context)
+        leans = ledger.lean.item(first, second), ledger.item_lean[first] - ledger.item_lean[second]
+        if swaps_sides(*leans, self._key, self.state.tally.counters.item(ASKED)):
+            return second, first, flag | SWAPPED, context
+        return first, second, flag, context
 
     def copy_of_state(self) -> State:
         """For reading estimates, which would change where the live engine's next solve starts from."""

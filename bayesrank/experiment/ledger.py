@@ -9,35 +9,39 @@ import numpy as np
 from bayesrank.data.words import loose_name
 from bayesrank.errors import InputError
 from bayesrank.experiment.coverage import Coverage
-from bayesrank.experiment.log import NO_CONTEXT, Event, Log, facts_in
+from bayesrank.experiment.log import NARROWED, NO_CONTEXT, Event, Log, facts_in
 from bayesrank.experiment.names import Item, name_of
+from bayesrank.experiment.repeats import share_weight
 
-SUMMARY_LAYOUT = 3
+SUMMARY_LAYOUT = 4
 _LEAST_REST = 10
 _BLIND = ("uniform", "round-robin")  # the selection rules that ignore the answers
 _FACTS = (
     *("position", "seed", "expiry", "policy", "items", "retired", "forbidden", "left_out"),
     *("asked", "spent", "skips", "resting", "open", "held", "steps", "adaptive"),
-    *("contexts", "repeats", "barred"),
+    *("contexts", "repeats", "barred", "judges", "consistent", "fixed"),
+    *("folded", "rounds", "choosing", "collected_adaptively"),
+    *("shares", "narrowed", "shares_at_fold", "narrowed_at_fold"),
 )
 
 
 class Open(NamedTuple):
     left: int
     right: int
-    swapped: int  # whether the policy named the two in the other order
     since: float
     judge: str  # whom it was given to, if anyone
     context: int
 
 
 class Step(NamedTuple):
-    """What the policy has to be told about a pair, in the order in which it named the two."""
+    """What the policy has to be told about a pair. The end of a round has none, and ``left`` is negative."""
 
-    first: int
-    second: int
+    position: int
+    left: int
+    right: int
     opened: int  # the change in the pair's open questions
-    share: float | None = None  # the first item's, if there is an answer
+    share: float | None = None  # the left item's, if there is an answer
+    narrowed: bool = False  # whether a question had to be chosen among fewer pairs
 
 
 class Ledger:
@@ -56,6 +60,17 @@ class Ledger:
         self.contexts: list[Item] = []
         self.repeats = True
         self.barred: dict[str, list[int]] = {}  # by the judge's loose name
+        self.judges: dict[str, int] = {}  # the answers that each has given
+        self.consistent: list[str] = []  # the judges whose repeats keep agreeing
+        self.fixed: list[str] = []  # the judges who only repeat their verdicts
+        self.folded = 0  # the position that ``wins`` has reached
+        self.rounds: list[tuple[int, str, list[int]]] = []  # each one's end, how it was chosen, its shares
+        self.choosing = ""  # how they are chosen now, if the policy reads answers in rounds
+        # The design that the latest round is drawn from, if any; whether a question of it was narrowed; and
+        # these two when that round began, or the policy last started afresh.
+        self.shares: list[int] = []
+        self.shares_at_fold: list[int] = []
+        self.narrowed = self.narrowed_at_fold = self.collected_adaptively = False
         self._coverage: Coverage | None = None
         self.retired: list[int] = []
         self.forbidden: list[list[int]] = []
@@ -88,6 +103,29 @@ class Ledger:
                 coverage.apply(event)
             self._coverage = coverage
         return self._coverage
+
+    @property
+    def chosen(self) -> str:
+        """How the pairs since the last round were chosen."""
+        return self.choosing or ("adaptive" if self.adaptive else "fixed")
+
+    def counted(self, position: int) -> np.ndarray:
+        """The rows that stand at this position, without judges who are left out, and with their weights."""
+        rows = self.log.standing(position)
+        if self.left_out:
+            rows = rows[~np.isin(rows["judge"], np.array(self.left_out, object))]
+        if self.fixed:
+            share_weight(rows, self.fixed)
+        return rows
+
+    def weighed_wins(self) -> np.ndarray:
+        """``wins``, with each fixed judge's repeats sharing one answer's weight."""
+        if not self.fixed:
+            return self.wins
+        rows, wins = self.counted(self.folded), np.zeros_like(self.wins)
+        np.add.at(wins, (rows["left"], rows["right"]), rows["weight"] * rows["share"])
+        np.add.at(wins, (rows["right"], rows["left"]), rows["weight"] * (1 - rows["share"]))
+        return wins
 
     def barred_from(self, judge: str) -> list[int]:
         return self.barred.get(loose_name(judge), [])
@@ -127,7 +165,8 @@ class Ledger:
     def fold(self, count: int) -> None:
         """Move the first steps into ``wins``, adding just as the kernels do."""
         wins = self.wins
-        for i, j, _, share in self.steps[:count]:
+        for position, i, j, _, share, _ in self.steps[:count]:
+            self.folded = position
             if share is not None:
                 wins[i, j] = wins.item(i, j) + share
                 wins[j, i] = wins.item(j, i) + (1.0 - share)
@@ -135,7 +174,8 @@ class Ledger:
 
     def _start_afresh(self) -> None:
         self.fold(len(self.steps))
-        self.epoch = object()
+        self.epoch, self.folded = object(), self.position
+        self.shares_at_fold, self.narrowed_at_fold = self.shares, self.narrowed
 
     def apply(self, event: Event) -> None:
         self.position += 1
@@ -159,17 +199,19 @@ class Ledger:
             self.wins[cell] = 0.0 if weight < 0 and total < 1e-9 else total
 
     def _on_ask(self, event: Event) -> None:
-        _, since, question, left, right, _, _, judge, swapped, holder = event
+        _, since, question, left, right, _, _, judge, flag, holder = event
         context = NO_CONTEXT
         if holder and (facts := facts_in(holder)):
             holder, context = facts.get("holder", ""), facts["context"]
         self.asked = question
         self.adaptive = self.adaptive or self.policy["selection"]["name"] not in _BLIND
-        self.open[question] = Open(left, right, swapped, since, judge, context)
+        self.open[question] = Open(left, right, since, judge, context)
         if holder:
             self.held[question] = holder
         self._tilt(left, right, 1)
-        self.steps.append(Step(right, left, 1) if swapped else Step(left, right, 1))
+        if narrowed := bool(flag & NARROWED):
+            self.shares, self.narrowed = [], True
+        self.steps.append(Step(self.position, left, right, 1, None, narrowed))
 
     def _on_hold(self, event: Event) -> None:
         self.open[event.question] = self.open.pop(event.question)._replace(
@@ -184,14 +226,15 @@ class Ledger:
         was = self.open.pop(question, None)
         self.held.pop(question, None)
         self.spent += 1
+        self.judges[judge] = self.judges.get(judge, 0) + 1
         if was is None:
             self._tilt(left, right, 1)
         if judge in self.left_out:
             self._start_afresh()
-        elif was is not None and was.swapped:
-            self.steps.append(Step(right, left, -1, 1.0 - share))
         else:
-            self.steps.append(Step(left, right, 0 if was is None else -1, share))
+            self.steps.append(Step(self.position, left, right, 0 if was is None else -1, share))
+        if judge in self.fixed and self.coverage.is_repeat(event):
+            self._start_afresh()
         if left in self.retired or right in self.retired:
             self._start_afresh()
         if self.resting and self.resting[0][2] <= self.spent:
@@ -202,12 +245,30 @@ class Ledger:
         self.held.pop(event.question, None)
         if self.open.pop(event.question, None):
             self._tilt(event.left, event.right, -1)
-            self.steps.append(Step(event.left, event.right, -1))
+            self.steps.append(Step(self.position, event.left, event.right, -1))
+
+    def _on_round(self, event: Event) -> None:
+        facts = json.loads(event.detail)
+        self.rounds.append((facts["after"], self.chosen, self.shares))
+        self.shares = self.shares_at_fold = facts.get("shares", [])
+        self.narrowed = self.narrowed_at_fold = False
+        if self.choosing:
+            self.steps.append(Step(self.position, -1, -1, 0))
+        else:
+            self._start_afresh()
+        self.choosing = "round" if event.flag else "adaptive"
+
+    def _on_consistent(self, event: Event) -> None:
+        (self.consistent.append if event.flag else self.consistent.remove)(event.judge)
+
+    def _on_fixed(self, event: Event) -> None:
+        self._start_afresh()
+        self.fixed.append(event.judge)
 
     def _on_skip(self, event: Event) -> None:
         """The pair rests. A skip teaches the policy nothing, so it would ask the same again at once."""
         self._on_expire(event)
-        self.skips += 1
+        self.skips, self.shares = self.skips + 1, []
         self.resting.append([event.left, event.right, self.spent + max(_LEAST_REST, len(self.items))])
         self._start_afresh()
 
@@ -225,9 +286,13 @@ class Ledger:
 
     def _on_settings(self, event: Event) -> None:
         self._start_afresh()
-        for name, value in json.loads(event.detail).items():
-            if name in ("seed", "expiry", "policy", "adaptive"):
-                setattr(self, name, value)
+        settings = json.loads(event.detail)
+        if "policy" in settings and (self.spent or self.choosing):
+            self.rounds.append((self.position, self.chosen, self.shares))
+            self.choosing, self.shares = "", []
+        self.collected_adaptively |= bool(settings.get("adaptive"))
+        for name in settings.keys() & {"seed", "expiry", "policy", "adaptive"}:
+            setattr(self, name, settings[name])
 
     def _on_add(self, event: Event) -> None:
         self._start_afresh()
@@ -273,5 +338,5 @@ class Ledger:
 
     def _recount(self, judge: str, sign: float) -> None:
         self._start_afresh()
-        for left, right, share, weight, *_ in self.log.standing(self.position, judge):
+        for left, right, share, weight, *_ in self.log.standing(self.position, judge).tolist():
             self._count(left, right, share, sign * weight)

@@ -9,12 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesrank.errors import BayesrankError, InputError
 from bayesrank.experiment import leftovers, locks
 from bayesrank.experiment.leftovers import LAST_ROW, MAGIC, ROW_AT
 
 FORMAT_VERSION = 2
 NO_CONTEXT = -1
+SWAPPED, NARROWED = 1, 2  # the bits of a question's flag
 APPLICATION_ID = int.from_bytes(b"BRnk")
 _HEADER_BYTES = 100
 _SEAL = struct.Struct("<qI")  # ends a summary: the position that it sums up, and a checksum
@@ -46,6 +49,12 @@ FROM log AS told WHERE position <= ?1 AND (kind = 'collected' OR kind = 'answer'
     SELECT 1 FROM log WHERE question = told.question AND question > 0 AND kind = 'undo'
     AND position > told.position AND position <= ?1))
 """
+ROW = np.dtype(
+    {
+        "names": ["left", "right", "share", "weight", "judge", "unordered", "detail", "question", "position"],
+        "formats": ["i4", "i4", "f8", "f8", "O", "?", "O", "i8", "i8"],
+    }
+)
 
 
 class StorageError(BayesrankError, OSError):
@@ -256,11 +265,11 @@ class Log:
     def about(self, question: int) -> list[Event]:
         return list(map(Event._make, self.run(_ABOUT, (question,))))
 
-    def standing(self, position: int, judge: str | None = None) -> list[tuple[Any, ...]]:
-        """(left, right, share, weight, judge, flag, detail) of the comparisons so far, or a judge's."""
-        columns = "left_item, right_item, share, weight, judge, flag, detail"
+    def standing(self, position: int, judge: str | None = None) -> np.ndarray:
+        """The comparisons so far, or a judge's, a ``ROW`` each. A collected one has question 0."""
+        columns = "left_item, right_item, share, weight, judge, flag, detail, question, position"
         query = f"SELECT {columns} {_STANDING} AND (?2 IS NULL OR judge = ?2) ORDER BY position"
-        return self.run(query, (position, judge))
+        return np.array(self.run(query, (position, judge)), ROW)
 
     def last_answered(self, position: int, judge: str | None) -> int | None:
         whose = "kind = 'answer' AND (?2 IS NULL OR judge = ?2)"

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from bayesrank.errors import BayesrankWarning, InputError
-from bayesrank.experiment import holders
+from bayesrank.experiment import holders, repeats
 from bayesrank.experiment.answers import Answer, ConflictError, Question, answer_of, in_words
 from bayesrank.experiment.ledger import Open
 from bayesrank.experiment.log import (
@@ -65,6 +65,8 @@ def why_none(store: Store, judge: str) -> str:
     driver = store.driver()
     if driver.reason:
         return f"The experiment is done ({driver.reason})."
+    if driver.room and judge in store.ledger.fixed and not store.ledger.open:
+        return f"Judge {judge!r} only repeats verdicts, and has given all that are left to ask."
     if store.ledger.barred_from(judge) and can_ask(store, ""):
         return f"Judge {judge!r} is barred from all that is left to ask."
     return f"Open questions take up {'all that is left to ask' if driver.room else 'the rest of the budget'}."
@@ -93,15 +95,16 @@ def ask(store: Store, count: int, judge: str, holder: str = "", fresh: bool = Tr
     while ledger.open and ledger.open[oldest := next(iter(ledger.open))].since + ledger.expiry <= now:
         mark(store, "expire", [oldest])
     driver = store.driver()
+    if driver.rounds and driver.room and count > len(questions) and (due := driver.rounds.due()):
+        store.append(*due)
+        driver = store.driver()
     store.stepped = None  # until each choice is in the log, so that an interruption discards it
     for _ in range(min(count - len(questions), driver.room)):
         if (choice := driver.choose(judge, fresh)) is None:
             break
-        left, right, swapped, context = choice
+        left, right, flag, context = choice
         detail = holder if context == NO_CONTEXT else detail_of(context, holder=holder)
-        store.append(
-            event := Event("ask", now, ledger.asked + 1, left, right, 0.0, 0.0, judge, int(swapped), detail)
-        )
+        store.append(event := Event("ask", now, ledger.asked + 1, left, right, 0.0, 0.0, judge, flag, detail))
         questions.append(_shown(store, ledger.asked, event))
     store.stepped = driver
     return questions
@@ -152,6 +155,8 @@ def tell(store: Store, question: Any, answer: Any, judge: str) -> bool:
             stacklevel=1,
         )
     store.append(Event(kind, time.time(), number, asked.left, asked.right, share, weight, judge, 0, detail))
+    if weight and (notices := repeats.notices(store.ledger)):
+        store.append(*notices)
     return True
 
 

@@ -13,7 +13,6 @@ from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.graph import Graph
 from bayesrank.model.laplace import difference_errors
-from bayesrank.model.links import cdf
 from bayesrank.model.propagation import chance_above
 from bayesrank.policies.bayes import ConfidenceStop
 from bayesrank.policies.state import State
@@ -26,8 +25,8 @@ LEVEL = 0.95
 class Standing:
     """``rows`` are over the state's items, and ``reason`` is why it has stopped, if it has.
 
-    Under a normal prior this is the fit of the rows with an order effect. On a support the scores are the
-    policy's own.
+    Under a normal prior this is the fit of the rows with an order effect and judges' reliabilities. On a
+    support the scores are the policy's own.
     """
 
     def __init__(self, state: State, rows: Comparisons, reason: str) -> None:
@@ -36,7 +35,7 @@ class Standing:
         self.stop = state.policy.rule(ConfidenceStop) if reason == "confidence" else None
         self.separated = reason == "separated"
         graph, prior = Graph(rows.pairs(by_order=True)), prior if isinstance(prior, Normal) else DEFAULT_PRIOR
-        self.estimate = under_prior(rows, model_code(state.policy.model), graph, prior)
+        self.estimate = under_prior(rows, model_code(state.policy.model), graph, prior, judge_effects=True)
         self.errors = Uncertainty(self.estimate, exact=True)
 
     @cached_property
@@ -70,9 +69,14 @@ class Standing:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """The stop sets the prior aside, and may order two close items the other way. Their scores swap."""
+        """The stop may vouch for the other order of two close items. Their scores then meet halfway."""
         own, scores = self._columns["score"], np.empty(self.state.items)
-        scores[np.lexsort((-own, self._promised))] = -np.sort(-own)
+        order = np.lexsort((-own, self._promised))
+        if (np.diff(own[order]) <= 0).all():
+            return own
+        from scipy.optimize import isotonic_regression
+
+        scores[order] = isotonic_regression(own[order], increasing=False).x - 1e-7 * np.arange(len(own))
         return scores
 
     @cached_property
@@ -100,17 +104,11 @@ class Standing:
 
     @property
     def tolerance(self) -> float:
-        """That of the stop's promise. The stop sees both sides alike, so a lean flattens its scale."""
+        """That of the stop's promise. It counts all answers alike, so careless ones shorten its scale."""
         assert self.stop is not None
-        (lean, _, low, high), model = self.effects.loc["order"], self.estimate.model
-        if low < 0 < high or not self.stop.tolerance:
+        if (gains := self.estimate.pairs.gains) is None:
             return self.stop.tolerance
-        from scipy.optimize import brentq
-
-        wanted, most = cdf(model, -self.stop.tolerance), self.stop.tolerance + abs(lean) + 1
-        return float(
-            brentq(lambda gap: (cdf(model, lean - gap) + cdf(model, -lean - gap)) / 2 - wanted, 0, most)
-        )
+        return self.stop.tolerance / min(max(float(np.average(gains, weights=self.rows.weight)), 0.01), 1.0)
 
     @property
     def aims_at_top(self) -> bool:

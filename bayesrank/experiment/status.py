@@ -44,6 +44,7 @@ class Status(Result):
     _rows: Comparisons
     contexts: int
     unasked: int | None  # the questions that are left, if none may be repeated
+    fixed_judges: list[str]  # those who only repeat their verdicts; "" is the judge with no name
 
     @classmethod
     def of(cls, store: Store) -> "Status":
@@ -52,7 +53,8 @@ class Status(Result):
         counts = ledger.spent, budget, len(still_open(store)), ledger.skips
         active, state = [names[code] for code in driver.active], driver.copy_of_state()
         rows, asking = counted_comparisons(store), (len(ledger.contexts), driver.unasked)
-        return cls(driver.reason, *counts, list(ledger.left_out), active, state, rows, *asking)
+        fixed = [judge for judge in ledger.fixed if judge not in ledger.left_out]
+        return cls(driver.reason, *counts, list(ledger.left_out), active, state, rows, *asking, fixed)
 
     @property
     def done(self) -> bool:
@@ -110,7 +112,13 @@ class Status(Result):
         rows = self._rows
         if not len(rows):
             return Checks(None, None, None, [], {})
-        return Fit.of(rows.take(np.arange(len(rows))), Options(self._state.policy.model)).checks
+        options = Options(self._state.policy.model, judge_effects=True)
+        return Fit.of(rows.take(np.arange(len(rows))), options).checks
+
+    @property
+    def judges(self) -> pd.DataFrame | None:
+        """As in ``fit``, if two or more are named. Each one's ``reliability`` weighs their answers."""
+        return self.checks.judges if len(self._rows) and self._rows.known_judges() is not None else None
 
     @property
     def warnings(self) -> list[str]:
@@ -128,7 +136,8 @@ class Status(Result):
         if judges is not None and len(odd := judges[judges["flagged"]]):
             said.append(
                 f"At odds with the other judges: {listing(odd.index)} ({p_text(odd['p_value'].max())}). "
-                "To leave one out, use leave_out(NAME) (experiment change --leave-out NAME)."
+                "Each answer counts by its judge's reliability. To leave one out, use leave_out(NAME) "
+                "(experiment change --leave-out NAME)."
             )
         return said
 
@@ -145,7 +154,7 @@ class Status(Result):
         if stop:
             by = f" by more than {stop.tolerance:g}" * bool(stop.tolerance)
             if (tolerance := self._standing.tolerance) > 1.02 * stop.tolerance:
-                by = f" by more than {tolerance:.2f}, to which the judges' lean widens the tolerance"
+                by = f" by more than {tolerance:.2f}, to which less reliable judges widen the tolerance"
             below = f"left out beats one of the first {stop.top}" if stop.top else "beats one above it"
             said.append(f"With {100 * stop.confidence:g}% confidence, no item {below}{by}.")
         if self._standing.aims_at_top:
@@ -153,6 +162,13 @@ class Status(Result):
         if self.contexts:
             about = "promise" if stop else "ranking"
             said.append(f"The {about} is about the {counted(self.contexts, 'context')} given, and no others.")
+        if self.fixed_judges:
+            whose = listing([name or "(no name)" for name in self.fixed_judges])
+            whose = "" if self.fixed_judges == [""] else f" from {whose}"
+            said.append(
+                f"Repeated questions kept getting the same answer{whose}. So the repeats count as one "
+                "answer, and no more are asked. Other judges or contexts would bring new evidence."
+            )
         places = np.argwhere(self._standing.undecided)
         if len(places):
             first = "; ".join(listing(self.table.index[pair]) for pair in places[:3])

@@ -5,28 +5,23 @@ import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.data.table import Labels
-from bayesrank.experiment.log import Event, context_in, facts_in, ties_in
+from bayesrank.experiment.ledger import Ledger
+from bayesrank.experiment.log import ROW, Event, context_in, facts_in, ties_in
 from bayesrank.experiment.names import name_of
 from bayesrank.experiment.store import Store
 
-_ROW = np.dtype("i4, i4, f8, f8, O, ?, O")
 _ROUNDING = 1e-12
-
-
-def _counted_rows(store: Store) -> np.ndarray:
-    ledger = store.ledger
-    rows = np.array(ledger.log.standing(ledger.position), _ROW)
-    return rows[~np.isin(rows["f4"], np.array(ledger.left_out, object))]
 
 
 def counted_comparisons(store: Store) -> Comparisons:
     """All but the undone and those of judges left out. Retired items keep theirs."""
-    return _comparisons(store, _counted_rows(store))
+    return comparisons_of(store.ledger, store.ledger.counted(store.ledger.position))
 
 
-def _comparisons(store: Store, rows: np.ndarray) -> Comparisons:
-    ledger = store.ledger
-    left, right, share, weight, judge, unordered, detail = (rows[f"f{at}"].copy() for at in range(7))
+def comparisons_of(ledger: Ledger, rows: np.ndarray) -> Comparisons:
+    left, right, share, weight, judge, unordered, detail = (
+        rows[name].copy() for name in list(ROW.fields or ())[:7]
+    )
     ties = np.array(list(map(ties_in, share.tolist(), detail))) if any(detail) else None
     codes, judges = pd.factorize(judge)
     labels = {"judge": Labels(codes.astype(np.int32), judges.tolist())} if any(judges) else {}
@@ -39,7 +34,7 @@ def _comparisons(store: Store, rows: np.ndarray) -> Comparisons:
 
 def plain_layout(store: Store) -> pd.DataFrame:
     """A row that holds several outcomes, as a probability does, becomes a weighted row for each."""
-    rows = _comparisons(store, logged := _counted_rows(store))
+    rows = comparisons_of(store.ledger, logged := store.ledger.counted(store.ledger.position))
     ties = rows.ties
     parts = np.column_stack([rows.share - ties / 2, ties, 1 - rows.share - ties / 2])
     source, outcome = np.nonzero(parts > _ROUNDING * ties[:, None])
@@ -55,7 +50,7 @@ def plain_layout(store: Store) -> pd.DataFrame:
         table["ordered"] = rows.ordered[source]
     if rows.adaptive:
         table["chosen_adaptively"] = True
-    if any(kept := [facts_in(detail).get("columns", {}) for detail in logged["f6"]]):
+    if any(kept := [facts_in(detail).get("columns", {}) for detail in logged["detail"]]):
         table = table.join(pd.DataFrame(kept).iloc[source].reset_index(drop=True))
     return table
 

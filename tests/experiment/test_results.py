@@ -1,7 +1,5 @@
 """Results that can be believed, along the way that a user takes: collect, read, export, fit."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -170,16 +168,13 @@ def test_a_result_outlives_its_file(tmp_path):
     assert result.table.index.tolist() == ["0", "1", "2"] and "9 answers" in repr(result)
 
 
-def test_a_strong_lean_widens_the_promise_to_what_holds():
-    generator, scores, faults = np.random.default_rng(0), np.array([0.6, 0, -0.6]), []
-    for _ in range(80):
-        result = judged(scores, br.bayes_policy(confidence=0.95, tolerance=0.5), generator, lean=4).result()
-        promised = float(re.search(r"by more than ([\d.]*\d)", result.remarks()[0])[1])
-        truth = scores[result.table.index.astype(int)]
-        worst = (truth - np.minimum.accumulate(truth)).max()
-        faults.append((worst > 0.5, worst > promised))
-    as_asked, as_printed = np.mean(faults, axis=0)
-    assert as_printed <= 0.05 < as_asked
+def test_a_strong_lean_does_not_break_the_promise():
+    generator, scores, faults = np.random.default_rng(0), np.array([0.501, 0]), 0
+    for _ in range(150):
+        e = judged(scores, br.bayes_policy(confidence=0.9, tolerance=0.5), generator, lean=3)
+        faults += e.result().table.index[0] == "1"
+    assert faults <= 0.1 * 150 + 2 * np.sqrt(0.09 * 150)
+    assert "by more than 0.5." in e.result().remarks()[0]
 
 
 def test_a_released_cost_stop_keeps_the_prior_that_it_weighed_the_cost_under():

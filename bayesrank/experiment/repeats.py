@@ -1,0 +1,113 @@
+"""Judges who only repeat their verdicts: how they are noticed, and how their answers then count.
+
+The test is a likelihood ratio on the repeats of a question (the same judge, pair and context). Under the
+model a repeat is a fresh answer. Under the alternative it copies the one before, but for one time in 20.
+
+A judge is *consistent* whose repeats agree far more than those of level pairs would. Items that are far apart
+would explain that too, so a judge is *fixed* only if the scores that fit their own answers do not.
+"""
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesrank.errors import ConvergenceError
+from bayesrank.experiment.log import Event, context_in
+
+if TYPE_CHECKING:
+    from bayesrank.experiment.ledger import Ledger
+
+_FRESH = 0.05
+_THRESHOLD = math.log(1e4)
+_SUSPICIOUS = math.log(2.0)  # the surprise of a coin flip, which the screen takes each agreement for
+
+
+def _questions(rows: np.ndarray, judges: np.ndarray, sided: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the rows that brings those of one question together, and where in it a row repeats."""
+    left, right = rows["left"], rows["right"]
+    keys = [judges, *((left, right) if sided else (np.minimum(left, right), np.maximum(left, right)))]
+    if any(rows["detail"]):
+        keys.append(np.array(list(map(context_in, rows["detail"]))))
+    order = np.lexsort(keys)
+    return order, np.append(False, ~np.diff(np.array(keys)[:, order]).any(axis=0))
+
+
+def _judge_codes(rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(name, len(codes)) for name in rows["judge"]], int), list(codes)
+
+
+def share_weight(rows: np.ndarray, fixed: list[str]) -> None:
+    """Let all of these judges' answers to one question count as one."""
+    if len(
+        theirs := np.flatnonzero(np.isin(rows["judge"], np.array(fixed, object)) & (rows["question"] > 0))
+    ):
+        order, repeated = _questions(rows[theirs], _judge_codes(rows[theirs])[0])
+        question = np.cumsum(~repeated)
+        rows["weight"][theirs[order]] = 1 / np.bincount(question)[question]
+
+
+def _is_due(spent: int, per_doubling: int) -> bool:
+    return spent >= 12 and spent % max(2 ** (spent.bit_length() - 1) // per_doubling, 4) == 0
+
+
+def _log_ratios(rows: np.ndarray, judges: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """For each judge. A verdict may be fixed for a pair, or for each way round that it is shown."""
+    best, share = np.full(judges.max() + 1, -np.inf), rows["share"]
+    of_lower = np.where(rows["left"] < rows["right"], share, 1 - share)
+    for sided in (False, True):
+        order, repeated = _questions(rows, judges, sided)
+        now, before = order[repeated], order[np.flatnonzero(repeated) - 1]
+        agrees = np.abs(of_lower[now] - of_lower[before]) < 1e-3
+        gains = np.log(_FRESH + (1 - _FRESH) * agrees * np.exp(surprise[now]))
+        best = np.maximum(best, np.bincount(judges[now], gains, len(best)))
+    return best
+
+
+def _surprise(ledger: "Ledger", rows: np.ndarray) -> np.ndarray:
+    """Minus the log of each answer's fitted chance; for a tie or a probability, its divergence from that."""
+    from scipy.special import xlogy
+
+    from bayesrank.arguments import model_code
+    from bayesrank.experiment.tables import comparisons_of
+    from bayesrank.fitting.estimate import under_prior
+    from bayesrank.model.graph import Graph
+    from bayesrank.model.links import chances
+    from bayesrank.priors import DEFAULT_PRIOR
+
+    data, model = comparisons_of(ledger, rows), model_code(ledger.policy["model"])
+    fit = under_prior(data, model, Graph(data.pairs(by_order=True)), DEFAULT_PRIOR)
+    fitted, won, lost = chances(model, fit.row_differences()), data.share, 1 - data.share
+    divergence = xlogy(won, won) + xlogy(lost, lost) - won * fitted.log_win - lost * fitted.log_loss
+    return np.minimum(divergence, 50.0)
+
+
+def _is_fixed(ledger: "Ledger", theirs: np.ndarray) -> bool:
+    try:
+        return _log_ratios(theirs, np.zeros(len(theirs), int), _surprise(ledger, theirs))[0] > _THRESHOLD
+    except ConvergenceError:  # which must not cost the answer that is being told
+        return False
+
+
+def notices(ledger: "Ledger") -> list[Event]:
+    """What has changed about the judges, now and then. A check reads all the answers, so checks thin out."""
+    spent, now = ledger.spent, time.time()
+    is_due = ledger.repeats and _is_due(spent, 8 if spent < 128 + 16 * len(ledger.items) else 2)
+    if not is_due or set(ledger.judges) <= {*ledger.fixed, *ledger.left_out}:
+        return []
+    rows = ledger.counted(ledger.position)
+    rows = rows[rows["question"] > 0]
+    judges, names = _judge_codes(rows)
+    consistent = _log_ratios(rows, judges, np.full(len(judges), _SUSPICIOUS)) > _THRESHOLD
+    found = [
+        Event("consistent", now, judge=name, flag=int(is_so))
+        for name, is_so in zip(names, consistent.tolist(), strict=True)
+        if is_so != (name in ledger.consistent)
+    ]
+    # A fit takes time, and only a confidence stop is in a hurry to know.
+    for code in np.flatnonzero(consistent) if ledger.choosing or spent < 256 or _is_due(spent, 2) else ():
+        if names[code] not in ledger.fixed and _is_fixed(ledger, rows[judges == code]):
+            found.append(Event("fixed", now, judge=names[code]))
+    return found
