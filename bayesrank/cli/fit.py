@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.model
-@options.order_effect
-@click.option("--judge-effects", is_flag=True, help="Weigh each judge by a reliability that is learned.")
+@options.terms
 @click.option("--by", metavar="COLUMN", help="One fit for each value of this column.")
 @click.option("--prior-scale", type=float, help="Put a normal prior of this scale on every score.")
 @click.option(
@@ -32,6 +31,13 @@ if TYPE_CHECKING:
 @click.option("--cluster", metavar="COLUMN", help="Cluster the standard errors, such as by judge or prompt.")
 @click.option("--exact-se", is_flag=True, help="Never approximate standard errors, however many the items.")
 @click.option("--level", type=float, default=0.95, help="Coverage of the intervals for scores and ranks.")
+@click.option(
+    "--show",
+    "part",
+    type=click.Choice(["items", "effects", "judges"]),
+    default="items",
+    help="The table to print.",
+)
 @click.option("--elo", is_flag=True, help="Give scores as Elo ratings around 1000.")
 @options.picture("--plot", "Save the scores with their intervals.")
 @options.picture("--plot-graph", "Save the comparison graph.")
@@ -41,6 +47,7 @@ if TYPE_CHECKING:
 def command(
     file: Path,
     prior_scale: float | None,
+    part: str,
     elo: bool,
     plot: Path | None,
     plot_graph: Path | None,
@@ -52,6 +59,7 @@ def command(
 
     FILE is CSV, TSV, JSON, JSON Lines, xlsx or Parquet. The plain layout has the columns left, right and
     winner (left, right or tie). Other common layouts are recognised; options name the columns of any other.
+    Rankings have the columns ranking, item and rank, or come in a PrefLib file.
     """
     from bayesrank.fitting.api import fit
     from bayesrank.fitting.grouped import GroupedFit
@@ -81,11 +89,18 @@ def command(
         "model": settings["model"],
         "scale": "elo" if elo else "score",
         "log_likelihood": result.log_likelihood,
-        "read": {"layout": read.layout, "columns": read.columns, "rows": len(read), "skipped": read.skipped},
+        "read": {
+            "layout": read.layout,
+            "columns": read.columns,
+            "rows": len(read.amounts),
+            "skipped": read.skipped,
+        },
         **details,
     }
+    if part != "items" and (table := getattr(result, part)) is None:
+        raise click.UsageError("A table of judges needs two or more. Name their column with --judge.")
     remark(result.headline(), *(result.summaries() if isinstance(result, GroupedFit) else ()))
-    show(render(table, output_format, document, 1 if elo else result.decimals))
+    show(render(table, output_format, document, {"items": 1 if elo else result.decimals}.get(part)))
     for sentence in result.warnings:
         remark(f"Warning: {sentence}")
 
@@ -102,6 +117,7 @@ def _details(fit: "Fit") -> dict[str, Any]:
         "reliability": fit.reliability,
         "order_found": fit.order_found,
         "effects": fit.effects,
+        "judges": fit.judges,
         "order_effect": fit.order_effect and fit.order_effect._asdict(),
         "existence": None if fit.mle_exists else vars(fit.existence),
         "checks": {

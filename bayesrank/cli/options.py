@@ -19,6 +19,40 @@ seed = click.option("--seed", type=click.IntRange(0), default=0, help="One seed 
 workers = click.option("--workers", type=click.IntRange(1), help="Threads to use.  [default: all cores]")
 
 
+def _covariates(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict | None:
+    parts = (value.partition("=") for value in values)
+    return {name: columns.split(",") if equals else name for name, equals, columns in parts} or None
+
+
+def terms(command: Any) -> Any:
+    """The terms of the model, under the names of ``fit``'s arguments."""
+    for option in (
+        click.option("--judge-effects", is_flag=True, help="Weigh each judge by a learned reliability."),
+        click.option(
+            "--ties",
+            type=click.Choice(["half", "threshold"]),
+            default="half",
+            help="Half a win each, or an outcome of its own.",
+        ),
+        click.option(
+            "--features",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="A table of numbers with a row for each item.",
+        ),
+        click.option(
+            "--covariate",
+            "covariates",
+            metavar="COLUMN|NAME=LEFT,RIGHT",
+            multiple=True,
+            callback=_covariates,
+            help="A column of left's value less right's, or the two columns. Repeatable.",
+        ),
+        order_effect,
+    ):
+        command = option(command)
+    return command
+
+
 def output_file(name: str, help: str, suffixes: tuple[str, ...]) -> Callable[[Any], Any]:
     """A file to write. Its name is checked before the work starts; the suffix keeps it off the data."""
 

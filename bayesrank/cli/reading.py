@@ -54,6 +54,18 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "judge": ("--judge", _column("Who judged.")),
     "neutral": ("--neutral", _column("True in rows without an order effect.")),
     "ordered": ("--ordered", _column("True in rows with an order effect.")),
+    "ranking": ("--ranking", _column("In rankings: the ranking that a row belongs to.")),
+    "item": ("--item", _column("In rankings: the item shown.")),
+    "rank": ("--rank", _column("In rankings: its rank, from 1 for the best.")),
+    "places": (
+        "--places",
+        {"metavar": "COLUMN,...", "callback": _columns, "help": "Columns that hold items, best first."},
+    ),
+    "ranks": (
+        "--ranks",
+        {"metavar": "COLUMN,...", "callback": _columns, "help": "Columns that are items, and hold ranks."},
+    ),
+    "unranked": ("--unranked", {"type": click.Choice(["last", "absent"]), "help": "An item without a rank."}),
     "key": ("--key", _column("Rows that repeat this key count once. Repeatable.", multiple=True)),
     "without_judges": (
         "--without-judge",

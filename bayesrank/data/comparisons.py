@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ class Comparisons(Result):
     the columns that were asked for with ``keep``. ``skipped`` counts the rows left out, by reason.
     ``adaptive`` is set where the data say that their pairs were chosen by earlier results.
     ``stated_ties`` is ``ties`` where the data give it apart from the share, as counts do.
+    ``covariates`` holds, by name, the left item's value less the right one's.
     """
 
     items: list[str]
@@ -43,6 +44,8 @@ class Comparisons(Result):
     remarks: tuple[str, ...] = ()
     adaptive: bool = False
     stated_ties: np.ndarray | None = None
+    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    noun: ClassVar[str] = "comparison"
 
     @classmethod
     def from_codes(
@@ -75,6 +78,21 @@ class Comparisons(Result):
         """The part of each row that is ties. Half of it is in ``share``, and the rest of that is wins."""
         return (self.share == TIE).astype(float) if self.stated_ties is None else self.stated_ties
 
+    @property
+    def heads(self) -> np.ndarray | slice:
+        """The first row of each observation."""
+        return slice(None)
+
+    @property
+    def amounts(self) -> np.ndarray:
+        """The weight of each observation."""
+        return self.weight
+
+    def by_item(self) -> np.ndarray:
+        """The weight of the observations that each item is in."""
+        pairs = self.unsummed()
+        return pairs.by_item(self.weight)
+
     def pairs(self, by_order: bool = False) -> "Pairs":
         """The totals of each pair that met; with ``by_order``, apart for each order of showing."""
         from bayesrank.model.pairs import sum_rows
@@ -106,7 +124,7 @@ class Comparisons(Result):
         np.add.at(wins, (self.right, self.left), self.weight * (1 - self.share))
         return wins
 
-    def take(self, rows: np.ndarray) -> "Comparisons":
+    def take(self, rows: np.ndarray) -> Self:
         """These rows only (a mask or positions), and only the items that occur in them."""
         left, right = self.left[rows], self.right[rows]
         present = np.zeros(len(self.items), bool)
@@ -122,7 +140,14 @@ class Comparisons(Result):
             ordered=self.ordered[rows],
             stated_ties=None if self.stated_ties is None else self.stated_ties[rows],
             labels={name: labels.take(rows) for name, labels in self.labels.items()},
+            covariates={name: values[rows] for name, values in self.covariates.items()},
         )
+
+    def with_covariates(self, names: Iterable[str]) -> "Comparisons":
+        """With these only."""
+        if lacking := [name for name in names if name not in self.covariates]:
+            raise InputError(f"These data have no covariate {listing(lacking)}. Give a table that holds it.")
+        return replace(self, covariates={name: self.covariates[name] for name in names})
 
     def with_items(self, items: Sequence[str]) -> "Comparisons":
         """The same rows over this list of items, which may hold some that were never compared."""
@@ -160,7 +185,8 @@ class Comparisons(Result):
             rows |= judges.holds(name)
         if rows.all():
             raise InputError("There are no comparisons without these judges. Leave fewer out.")
-        return replace(self.take(~rows), skipped={**self.skipped, "by judges left out": int(rows.sum())})
+        skipped = {**self.skipped, "by judges left out": int(rows[self.heads].sum())}
+        return replace(self.take(~rows), skipped=skipped)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -170,18 +196,20 @@ class Comparisons(Result):
         columns |= {"tie_share": self.ties} if (self.ties != (self.share == TIE)).any() else {}
         columns |= {"weight": self.weight, "ordered": self.ordered}
         columns |= {"chosen_adaptively": np.ones(len(self), bool)} if self.adaptive else {}
-        return pd.DataFrame({name: labels.cells() for name, labels in self.labels.items()} | columns)
+        labels = {name: labels.cells() for name, labels in self.labels.items()}
+        return pd.DataFrame(labels | dict(self.covariates) | columns)
 
     def headline(self) -> str:
         roles = ", ".join(
             column if column == role else f"{role}={column}" for role, column in self.columns.items()
         )
         return (
-            f"Read {counted(self.weight.sum(), 'comparison')} of {counted(len(self.items), 'item')}. "
+            f"Read {counted(self.amounts.sum(), self.noun)} of {counted(len(self.items), 'item')}. "
             f"Layout: {self.layout}{f' ({roles})' if roles else ''}."
         )
 
     def notes(self) -> list[str]:
         """A sentence on each kind of row that was skipped, and on names that look alike."""
-        skips = [f"Skipped {counted(count, 'row')} {reason}." for reason, count in self.skipped.items()]
+        noun = "row" if self.noun == "comparison" else self.noun
+        skips = [f"Skipped {counted(count, noun)} {reason}." for reason, count in self.skipped.items()]
         return [*skips, *self.remarks]

@@ -8,6 +8,7 @@ import statistics
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,11 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _COMPRESSED = (".gz", ".bz2", ".zst")  # Arrow unpacks these by their extension
 
 
+def file_kind(path: Path) -> str:
+    """Its extension, under any compression."""
+    return (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
+
+
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -44,10 +50,10 @@ def read_table(
     titles above it are passed over. ``read_table(path).text()`` is a data frame of text.
     """
     path = Path(path).expanduser()
-    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
+    suffix = file_kind(path)
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    try:
+    with readable(path):
         if suffix in (".parquet", ".pq"):
             table = _parquet(path)
         elif suffix in _WORKBOOKS:
@@ -56,11 +62,17 @@ def read_table(
             table = json_table(read_text(path, encoding), path.name, suffix)
         else:
             table = _delimited(read_text(path, encoding), path.name, separator, is_header)
+    return replace(table, decimal=decimal) if decimal else table
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"{path} cannot be read: {error.strerror or error}. Check the path and the file."
         ) from None
-    return replace(table, decimal=decimal) if decimal else table
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

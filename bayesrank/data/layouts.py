@@ -128,7 +128,7 @@ class Match:
     doubt: str
 
 
-def _present(roles: Mapping[str, str], header: Mapping[str, str]) -> dict[str, str]:
+def present(roles: Mapping[str, str], header: Mapping[str, str]) -> dict[str, str]:
     found = {role: [header[key] for key in keys.split() if key in header] for role, keys in roles.items()}
     return {role: columns[0] for role, columns in found.items() if columns}
 
@@ -167,7 +167,7 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
     outcome = {role: column for role, column in given.items() if role not in (*sides, *EXTRAS)}
     own = Layout("named columns", (), {}, _DRAWS) if "loser" in outcome else Layout("named columns", None, {})
     for layout in [own] if outcome else LAYOUTS:
-        found = outcome or _present(layout.outcome, header)
+        found = outcome or present(layout.outcome, header)
         if len(found.keys() | (given.keys() & layout.outcome.keys())) < len(layout.outcome):
             continue
         items = sides
@@ -176,7 +176,7 @@ def match_layout(columns: tuple[str, ...], named: tuple[tuple[str, str], ...] = 
         if bool(items) == (layout.sides != ()):
             optional = {**layout.optional, **EXTRAS, **(_TIED if "winner" in found else {})}
             optional |= _TIE_SHARE if "share" in found else {}
-            found = items | found | _present(optional, header) | given
+            found = items | found | present(optional, header) | given
             used = {role: column for role, column in found.items() if column}
             return _oriented(
                 replace(layout, name="named columns") if sides else layout, used, columns, bool(outcome)

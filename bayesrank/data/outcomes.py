@@ -1,7 +1,7 @@
 """Turn the outcome columns of a table into the left item's share of each row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from bayesrank.errors import InputError
 from bayesrank.results import listing
 
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e15
+MOST_COVARIATE = 1e100  # its squares must not overflow
 NO_OUTCOME = "with no outcome"
 _UNKNOWN = np.inf
 _PERHAPS_DRAWN = re.compile(r"[dtx]|0?[.,]5|(\d+) ?[-\u2013:] ?\1|.*\b(draw|drawn|tie|tied)\b.*")
@@ -63,6 +64,23 @@ class Screen:
             f"is below {LEAST_WEIGHT:g}. Make it zero or larger",
         )
         return np.clip(values, 0, MOST_WEIGHT)
+
+    def weights(self, column: str) -> np.ndarray:
+        given = self.amounts(column)
+        self.refuse(np.isnan(given), column, "should hold a weight. Fill it in")
+        self.skip(given == 0, "with a weight of zero")
+        return given
+
+    def covariate(self, name: str, columns: Sequence[str]) -> np.ndarray:
+        """From one column, or the first less the second."""
+        sides = [self.table.numbers(column) for column in columns]
+        for column, values in zip(columns, sides, strict=True):
+            if not -MOST_COVARIATE < values.min() <= values.max() < MOST_COVARIATE:
+                self.refuse(np.isnan(values), column, f"leaves the covariate {name!r} missing. Fill it in")
+                unusable = ~(np.abs(values) < MOST_COVARIATE)
+                self.refuse(unusable, column, f"is not a number, as the covariate {name!r} needs. Correct it")
+                values[unusable] = 0
+        return sides[0] - sides[1] if len(sides) > 1 else sides[0]
 
     def flags(self, column: str, empty: bool) -> np.ndarray:
         values = np.nan_to_num(self.table.numbers(column), nan=empty)

@@ -27,6 +27,7 @@ def read_rows(
     winner_is: str | None,
     key: Sequence[str],
     keep: Sequence[str],
+    covariates: Mapping[str, Sequence[str]],
 ) -> Comparisons:
     table, columns = screen.table, match.columns
     has_sides = "loser" not in columns
@@ -46,9 +47,7 @@ def read_rows(
         for column, codes in ((one, left), (two, right)):
             screen.refuse(codes == blank, column, "should name an item. Fill it in")
     if "weight" in columns:
-        given = screen.amounts(columns["weight"])
-        screen.refuse(np.isnan(given), columns["weight"], "should hold a weight. Fill it in")
-        screen.skip(given == 0, "with a weight of zero")
+        given = screen.weights(columns["weight"])
         weight = given if weight is None else weight * given
     ordered = np.full(table.rows, has_sides)
     if "neutral" in columns:
@@ -56,15 +55,16 @@ def read_rows(
     if "ordered" in columns:
         ordered &= screen.flags(columns["ordered"], empty=False)
     adaptive = "adaptive" in columns and bool(screen.flags(columns["adaptive"], empty=False).any())
+    values = {name: screen.covariate(name, sources) for name, sources in covariates.items()}
     if key:
         _skip_repeats(screen, key, sides, share)
     labels = {role: table.labels(columns[role]) for role in ("judge", "scene", "context") if role in columns}
     labels |= {name: table.labels(table.require(name)) for name in keep if name not in labels}
 
     weight = np.ones(table.rows) if weight is None else weight
-    remarks = _look_alikes(names, loose_names) + (_run_together(names) if table.escaped else ())
+    remarks = look_alikes(names, loose_names) + (_run_together(names) if table.escaped else ())
     found = match.layout.name, columns, screen.counts, remarks
-    read = Comparisons(names, left, right, share, weight, ordered, labels, *found, adaptive, ties)
+    read = Comparisons(names, left, right, share, weight, ordered, labels, *found, adaptive, ties, values)
     if screen.dropped is None:
         return read
     if screen.dropped.all():
@@ -137,7 +137,7 @@ def _run_together(names: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def _look_alikes(names: Sequence[str], keys: Sequence[str]) -> tuple[str, ...]:
+def look_alikes(names: Sequence[str], keys: Sequence[str]) -> tuple[str, ...]:
     if len(set(keys)) == len(keys):
         return ()
     alike: dict[str, list[str]] = {}

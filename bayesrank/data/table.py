@@ -168,6 +168,14 @@ class Table:
             codes, names = merged[codes], distinct.tolist()
         return Labels(codes.astype(np.int32, copy=False), names)
 
+    def codes(self, column: str) -> np.ndarray:
+        """Equal for equal cells, and -1 for empty ones. Quicker than ``labels`` on many distinct numbers."""
+        cells = self.cells(self.columns.index(column))
+        if getattr(getattr(cells, "dtype", None), "kind", "O") in "iuf":
+            return pd.factorize(cells)[0]
+        labels = self.labels(column)
+        return np.where(labels.holds(""), -1, labels.codes)
+
     def numbers(self, column: str) -> np.ndarray:
         """The column as floats: NaN where it is empty, and infinity where it holds no finite number."""
         cells = self.cells(self.columns.index(column))

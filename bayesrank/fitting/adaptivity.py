@@ -10,8 +10,12 @@ import math
 import numpy as np
 
 from bayesrank.data.comparisons import Comparisons
+from bayesrank.data.rankings import Rankings
 from bayesrank.fitting.estimate import Estimate
-from bayesrank.model.links import cdf
+from bayesrank.model.likelihood import derivatives
+from bayesrank.model.links import cdf, chances
+from bayesrank.model.rankings import break_up
+from bayesrank.model.terms import ORDER
 from bayesrank.numerics.jit import lean_kernel
 
 # Wide, as real rows vary more than the model says, and wider still for the rarer, reversed kind.
@@ -26,15 +30,18 @@ def chosen_adaptively(mle: Estimate) -> str:
         return "the data say so"
     rows, z = mle.comparisons, look_ahead(mle)
     shown = not _USUAL_Z[0] < z < _USUAL_Z[1]
-    if not shown and z > 1 and len(rows) <= _SHORT:
+    if not shown and z > 1 and len(rows) <= _SHORT and not isinstance(rows, Rankings):
         shown = (z := equal_records(rows)) > _USUAL_Z[1]
     return f"the order of the rows shows it, z = {z:.1f}" if shown and not _is_sorted(rows) else ""
 
 
 def is_fixed(mle: Estimate) -> bool:
     """Whether the design looks fixed in advance. Uneven counts of summed rows have no history to tell by."""
-    has_history = np.median(mle.comparisons.weight[:_LEAST_ROWS]) <= 1
-    return bool(has_history or not np.ptp(mle.pairs.trials) > 1e-9) and not chosen_adaptively(mle)
+    rows = mle.comparisons
+    has_history = isinstance(rows, Rankings) or np.median(rows.weight[:_LEAST_ROWS]) <= 1
+    return bool(
+        has_history or not np.ptp(rows.pairs(ORDER in mle.design.names).trials) > 1e-9
+    ) and not chosen_adaptively(mle)
 
 
 def look_ahead(mle: Estimate) -> float:
@@ -42,13 +49,41 @@ def look_ahead(mle: Estimate) -> float:
     rows, scores = mle.comparisons, mle.scores
 
     def test(part: slice) -> float:
+        if isinstance(rows, Rankings):
+            return _test_rankings(mle, rows.covering(part))
         left, right, share, weight = rows.left[part], rows.right[part], rows.share[part], rows.weight[part]
+        if not mle.design.summed:
+            share = share - _beyond_scores(mle, np.arange(len(rows))[part])
         scratch = np.zeros(len(left)), np.empty((2, len(scores)))
         return _test(mle.model, scores, left, right, share, weight, *scratch)
 
     count = max(_LEAST_ROWS, _ROWS_PER_ITEM * len(scores))
     ends = [slice(None)] if len(rows) <= 2 * count else [slice(count), slice(-count, None)]
     return max(map(test, ends), key=abs)
+
+
+def _test_rankings(mle: Estimate, rows: Rankings) -> float:
+    """As ``_test``. An item's opponent is the mean of the others in its ranking."""
+    sizes, item = rows.blocks.sizes, rows.entries()[2]
+    own = mle.scores[item]
+    opponent = (np.repeat(np.add.reduceat(own, sizes.cumsum() - sizes), sizes) - own) / np.repeat(
+        sizes - 1, sizes
+    )
+    order, rise = np.argsort(item, kind="stable"), np.zeros(len(item))
+    steps = np.diff(opponent[order]) * (np.diff(item[order]) == 0)
+    rise[order] = np.append(steps, 0) + np.append(0, steps)
+    better, worse = break_up(sizes)
+    # Without covariates the residuals are a little larger, which the wide limits allow for.
+    lead, (slopes, curvature) = rise[better] - rise[worse], derivatives(mle.model, rows.pairs(), mle.scores)
+    return float(-lead @ slopes / math.sqrt(variance)) if (variance := lead**2 @ curvature) > 1e-12 else 0.0
+
+
+def _beyond_scores(mle: Estimate, rows: np.ndarray) -> np.ndarray:
+    """What the other terms add to these rows' expected shares. That is no surprise."""
+    pairs, scores = mle.pairs, mle.scores
+    parts = [pairs.take(rows + start) for start in (0, pairs.ties) if start is not None]
+    expected = np.mean([chances(mle.model, part.differences(mle.theta)).win for part in parts], axis=0)
+    return expected - chances(mle.model, scores[parts[0].first] - scores[parts[0].second]).win
 
 
 def equal_records(rows: Comparisons) -> float:
@@ -84,11 +119,16 @@ def _add_gaps(
 
 def _is_sorted(rows: Comparisons) -> bool:
     """Whether the rows are summed or sorted by their outcomes, so that they are no history."""
-    if rows.weight.max() > 1 and not (rows.weight % 1).any() and not (2 * rows.share % 1).any():
+    left, right, share, weight = (
+        rows.left[rows.heads],
+        rows.right[rows.heads],
+        rows.share[rows.heads],
+        rows.amounts,
+    )
+    if weight.max() > 1 and not (weight % 1).any() and not (2 * share % 1).any():
         return True
-    decided = rows.share != 0.5
-    sides = np.where(rows.share > 0.5, [rows.left, rows.right], [rows.right, rows.left])[:, decided]
-    keys = (*sides, rows.share, rows.weight)
+    sides = np.where(share > 0.5, [left, right], [right, left])[:, share != 0.5]
+    keys = (*sides, share, weight)
     return any(0 < np.count_nonzero(np.diff(key)) < len(np.unique(key)) for key in keys)
 
 

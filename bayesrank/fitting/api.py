@@ -5,12 +5,15 @@ from typing import Any, overload
 
 from bayesrank.arguments import MODELS, flag, one_of, real_number, whole_number
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.reading import read_comparisons
+from bayesrank.data.features import read_features
+from bayesrank.data.rankings import Rankings
+from bayesrank.data.reading import read_observations
 from bayesrank.data.table import several
 from bayesrank.errors import BayesrankWarning, InputError
 from bayesrank.fitting.grouped import GroupedFit
 from bayesrank.fitting.result import Fit, Options
-from bayesrank.priors import Normal
+from bayesrank.model.terms import ORDER, TIE
+from bayesrank.priors import DEFAULT_PRIOR, Normal
 
 MOST_BOUND = 25.0
 _MOST_SENTENCES = 10
@@ -25,6 +28,25 @@ def checked_order_effect(order_effect: Any, comparisons: Comparisons) -> bool:
     return bool(order_effect)
 
 
+def _check_terms(comparisons: Comparisons, options: Options) -> None:
+    if isinstance(comparisons, Rankings):
+        if options.model != "btl" or options.ties:
+            raise InputError("Rankings are fitted under model='btl' and without a threshold for ties only.")
+        if options.order_effect and not comparisons.ordered.any():
+            raise InputError(
+                "An order effect in rankings needs a column ordered, true for the item that was shown first."
+            )
+    checked_order_effect(options.order_effect, comparisons)
+    if options.judge_effects and comparisons.known_judges() is None:
+        raise InputError(
+            "Judges' effects need two or more judges. Name their column with the option judge (--judge), or "
+            "leave the effects out."
+        )
+    names = [ORDER, TIE, *comparisons.covariates, *(options.features.names if options.features else ())]
+    if taken := [name for at, name in enumerate(names) if name in names[:at]]:
+        raise InputError(f"The name {taken[0]!r} is that of another term. Rename the covariate or feature.")
+
+
 @overload
 def fit(data: Any, model: str = ..., order_effect: bool = ..., *, by: None = ..., **options: Any) -> Fit: ...
 @overload
@@ -34,6 +56,9 @@ def fit(
     model: str = "btl",
     order_effect: bool = False,
     *,
+    covariates: Any = None,
+    features: Any = None,
+    ties: str = "half",
     judge_effects: bool = False,
     by: str | None = None,
     prior: Normal | None = None,
@@ -46,7 +71,7 @@ def fit(
     seed: int = 0,
     **reading: Any,
 ) -> Fit | GroupedFit:
-    """Fit scores to a path, a data frame, (winner, loser) pairs or a win matrix.
+    """Fit scores to a path, a data frame, (winner, loser) pairs or a win matrix, or to rankings and choices.
 
     The result is the MLE where that exists. Otherwise a weak prior keeps the scores finite, with a warning.
     Pairs that were chosen by earlier results stretch the MLE. So where the data say or show that they were,
@@ -54,12 +79,17 @@ def fit(
     either way. Instead, ``prior=Normal(scale)`` gives the posterior mode, ``bound`` gives the MLE among
     scores no larger than that (Shah et al., 2016), and ``require_mle`` gives the MLE or an error.
 
-    ``order_effect`` fits an advantage of the left, or home, item. ``judge_effects`` weighs each judge by
-    a reliability. ``by`` names a column, and gives one fit
-    for each of its values. ``cluster`` names a column, or ``"judge"``, within whose values rows may depend
-    on each other. ``level`` is the coverage of intervals. Above 1,000 items standard errors may come from
-    random draws under ``seed``, and say so, unless ``exact_se`` is set. Other options go to
-    ``read_comparisons``.
+    The terms of the model combine. ``order_effect`` fits an advantage of the left, or home, item.
+    ``covariates`` lists columns that hold left's value less right's, or maps names to two columns, as in
+    ``{"length": ("tokens_a", "tokens_b")}``. ``features`` is a frame indexed by item, or a path: a score is
+    these times their effects, plus an own part under the ``prior``, whose scale is learned by default.
+    ``ties="threshold"`` makes a tie an outcome of its own, and not half a win. ``judge_effects`` weighs each
+    judge by a reliability.
+
+    ``by`` names a column, and gives one fit for each of its values. ``cluster`` names a column, or
+    ``"judge"``, within whose values rows may depend on each other. ``level`` is the coverage of intervals.
+    Above 1,000 items standard errors may come from random draws under ``seed``, and say so, unless
+    ``exact_se`` is set. Other options go to ``read_comparisons``.
 
     Skipped rows and a missing MLE are issued as warnings. The checks of the model run when the result is
     printed or its ``warnings`` are read.
@@ -76,6 +106,15 @@ def fit(
         adaptive = False
     if prior is not None and bound is not None:
         raise InputError("prior and bound are two different estimates. Give one.")
+    threshold = one_of("ties", ties, ("half", "threshold")) == "threshold"
+    if bound is not None and (threshold or features is not None):
+        raise InputError("bound goes with neither features nor a threshold for ties. Give a prior instead.")
+    if features is not None:
+        if require_mle:
+            raise InputError("With features the items' own parts have a prior. Leave out require_mle.")
+        features = read_features(features, encoding=reading.get("encoding"), decimal=reading.get("decimal"))
+        prior = prior or DEFAULT_PRIOR
+        adaptive = bool(adaptive)
     for name, column in (("by", by), ("cluster", cluster)):
         if column is not None:
             if not isinstance(column, str):
@@ -92,14 +131,11 @@ def fit(
         whole_number("seed", seed),
         adaptive,
         flag("judge_effects", judge_effects),
+        threshold,
+        features,
     )
-    comparisons = read_comparisons(data, **reading)
-    checked_order_effect(order_effect, comparisons)
-    if judge_effects and comparisons.known_judges() is None:
-        raise InputError(
-            "Judges' effects need two or more judges. Name their column with the option judge (--judge), or "
-            "leave the effects out."
-        )
+    comparisons = read_observations(data, covariates=covariates, **reading)
+    _check_terms(comparisons, options)
     if cluster is not None and len(comparisons.labels_of(cluster).names) < 2:
         raise InputError(f"Column {cluster!r} has one value only. Cluster by a column that has many.")
     parts = [("", comparisons)] if by is None else list(comparisons.groups(by))

@@ -10,7 +10,7 @@ from bayesrank.fitting.clusters import FEWEST_CLUSTERS
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.fitting.existence import Existence
 from bayesrank.fitting.uncertainty import Uncertainty
-from bayesrank.model.terms import EFFECT_SCALE
+from bayesrank.model.terms import EFFECT_SCALE, ORDER, TIE
 from bayesrank.results import counted, listing
 
 _ENOUGH_CLUSTERS = 20
@@ -58,19 +58,33 @@ def on_existence(fit: Estimate, found: Existence, basis: str | None) -> list[str
             f"It takes at least {counted(len(found.repairs), 'more win')} for the MLE to exist, "
             f"such as {_pairs(found.repairs, 'over')}."
         )
-    if fit.order == "confounded":
+    if ORDER in fit.design.left_out:
         rests = ", so it is left out and the scores include it" if basis else ""
         said.append(
             f"No unique MLE exists: the order effect cannot be told apart from the scores{rests}. "
             "Compare some pairs in both orders."
         )
-    if fit.order == "unbounded":
+    if ORDER in fit.unbounded:
         rests = f" Its size comes from a normal prior of scale {EFFECT_SCALE:g}, not from the data."
         said.append(
             "No MLE exists for the order effect: the data set no limit to it on one side or both."
             f"{rests if basis else ''} Compare more pairs in both orders."
         )
+    for name, why in fit.design.left_out.items():
+        if name != ORDER:
+            said.append(f"{_term(name)} {why}, so it {'is left out' if basis else 'has no MLE'}.")
+    for name in fit.unbounded:
+        if name != ORDER:
+            said.append(
+                f"{_term(name)} separates the outcomes, or all but does, so the data set no limit to it."
+                + f" Its size comes from a normal prior of scale {EFFECT_SCALE:g} for a typical value."
+                * bool(basis)
+            )
     return said
+
+
+def _term(name: str) -> str:
+    return "The threshold for ties" if name == TIE else f"The term {listing([name])}"
 
 
 def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
@@ -98,10 +112,12 @@ def on_errors(uncertainty: Uncertainty, bound: float | None) -> Iterator[str]:
 
 
 def effect_sentences(effects: pd.DataFrame) -> list[str]:
-    return [
-        f"{row.Index.capitalize()} effect {row.estimate:z.3f} (se {row.se:.3f})."
-        for row in effects.itertuples()
-    ]
+    said = []
+    for name, estimate, se in effects[["estimate", "se"]].itertuples():
+        term = {ORDER: "Order effect", TIE: "Threshold for ties"}.get(name, f"Effect of {listing([name])}")
+        shape = "z.3f" if 5e-4 <= se < 1e4 or name == ORDER else ".3g"
+        said.append(f"{term} {estimate:{shape}} (se {se:{shape}}).")
+    return said
 
 
 def on_empty(comparisons: Comparisons, column: str | None, fate: str) -> Iterator[str]:

@@ -13,6 +13,7 @@ from bayesrank.model.hessian import Hessian
 from bayesrank.model.judges import Judges
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.links import chances
+from bayesrank.model.terms import ORDER
 from bayesrank.results import listing
 
 FALSE_ALARM_RATE = 0.01
@@ -36,7 +37,7 @@ class Checks:
 
 
 def run_checks(fit: Estimate, laplace: Laplace, weighed: Judges | None = None) -> Checks:
-    """``fit`` must be the default estimate: what a prior or a bound holds back is no fault of the data."""
+    """``fit`` must be the MLE, with covariates at most: what a prior holds back is no fault of the data."""
     position, on_position = _position_bias(fit)
     scale, on_scale = _one_scale(fit, laplace)
     judges, on_judges = odd_judges(fit, FALSE_ALARM_RATE, weighed)
@@ -49,17 +50,18 @@ def run_checks(fit: Estimate, laplace: Laplace, weighed: Judges | None = None) -
 def _position_bias(fit: Estimate) -> tuple[float | None, str]:
     """Rao's score test for an order effect, with the part that the scores could explain taken out."""
     rows = fit.comparisons
-    if fit.order != "unasked" or not rows.ordered.any():
+    if ORDER in (*fit.design.names, *fit.design.left_out) or not rows.ordered.any() or fit.pairs.is_coupled:
         return None, ""
-    pairs = rows.pairs(by_order=True)
+    pairs = rows.pairs(by_order=True) if fit.design.summed else fit.pairs
+    if not fit.design.summed:
+        pairs = pairs._replace(covariates=np.column_stack([pairs.covariates, rows.ordered]))
     graph = Graph(pairs, fit.graph.group)
-    at_fit = chances(fit.model, pairs.differences(np.append(fit.scores, 0.0)))
+    at_fit = chances(fit.model, pairs.differences(np.append(fit.theta, 0.0)))
     weights = np.maximum(at_fit.information(pairs.trials), 1e-100)
-    hessian = Hessian(graph, weights, np.zeros(pairs.items + 1), 1e-6)
-    if hessian.effect_information.item() < 1e-6 * weights.sum():
+    root = Hessian(graph, weights, np.zeros(len(fit.theta) + 1), 1e-6).effect_root
+    if (error := np.linalg.norm(root[-1])) > (1e-6 * weights.sum()) ** -0.5:
         return None, ""
-    beyond_scores = hessian.effect_root[:, 0] * np.sign(hessian.effect_root[-1, 0])
-    z = at_fit.pull(pairs.wins, pairs.losses) @ pairs.differences(beyond_scores)
+    z = at_fit.pull(pairs.wins, pairs.losses) @ pairs.differences(root @ root[-1] / error)
     # With few comparisons an item, the fitted chances are too extreme and understate the variance.
     spare = max(1 - (pairs.items - graph.groups) / rows.weight.sum(), 0)
     p_value = float(chdtrc(1, spare * z**2))
@@ -75,6 +77,8 @@ def _position_bias(fit: Estimate) -> tuple[float | None, str]:
 def _one_scale(fit: Estimate, laplace: Laplace) -> tuple[float | None, str]:
     """Pearson's test as Farrington (1996) corrects it for small counts, on pairs that met often enough."""
     pairs = fit.pairs
+    if pairs.is_coupled:
+        return None, ""
     count = pairs.wins + pairs.losses
     testable = count > 4 * _LEAST_VARIANCE
     if fit.component is not None:

@@ -11,7 +11,7 @@ from bayesrank.data.table import Labels
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.draws import BATCH, Variances, own_variances, signs
 from bayesrank.model.laplace import Laplace
-from bayesrank.model.links import chances
+from bayesrank.model.likelihood import derivatives
 from bayesrank.model.pairs import Pairs
 
 FEWEST_CLUSTERS = 5
@@ -57,7 +57,7 @@ class Sandwich(Laplace):
         """
         from scipy.sparse import diags_array, hstack
 
-        fit, rows, pairs = self.estimate, self.estimate.comparisons, self.graph.pairs
+        fit, rows, pairs = self.estimate, self.estimate.by_row, self.graph.pairs
 
         def spread(some: Pairs, values: np.ndarray, column: np.ndarray) -> Any:
             shape, ends = (len(fit.theta), column.max(initial=-1) + 1), some.gained(values)
@@ -69,15 +69,17 @@ class Sandwich(Laplace):
                 )
             return block
 
-        pull = chances(fit.model, fit.row_differences()).pull(rows.share, 1 - rows.share)
-        pull *= rows.weight * np.sqrt(self.count / max(self.count - 1, 1))
-        unsure = self.thin_items[pairs.first] | self.thin_items[pairs.second] | (fit.order == "unbounded")
+        pull = derivatives(fit.model, rows, fit.theta)[0] * np.sqrt(self.count / max(self.count - 1, 1))
+        pull /= fit.dispersion if fit.learned else 1  # as the Hessian is
+        unsure = self.thin_items[pairs.first] | self.thin_items[pairs.second] | bool(fit.unbounded)
         unsure[len(fit.pairs.wins) :] = True  # virtual ties
         if fit.component is not None:
             unsure |= fit.component[pairs.first] != fit.component[pairs.second]
+        if pairs.ties is not None:
+            unsure[2 * pairs.ties] = unsure.all()  # the threshold's own row, which is no item's
         some, own = pairs.take(unsure), np.sqrt(self.hessian.weights[unsure])
         blocks = [
-            spread(fit.pairs if fit.judges else rows.unsummed(True), pull, self.clusters),
+            spread(rows, pull, np.resize(self.clusters, len(pull))),
             spread(some, own, np.arange(len(own))),
             diags_array(np.sqrt(self.hessian.diagonal), format="csc"),
         ]
@@ -90,6 +92,9 @@ class Sandwich(Laplace):
             influence = root.T @ bread
             return influence.T @ influence
         return bread @ (root @ root.T).toarray() @ bread
+
+    def covariance_with(self, contrast: np.ndarray) -> np.ndarray:
+        return self.hessian.solve(self._root @ (self._root.T @ self.hessian.solve(contrast)))
 
     def variance_of(self, contrast: np.ndarray) -> float:
         return float(np.sum((self._root.T @ self.hessian.solve(contrast)) ** 2))

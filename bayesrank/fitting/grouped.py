@@ -48,6 +48,11 @@ class GroupedFit(Result):
         return pd.concat({value: fit.effects for value, fit in self.fits.items()}, names=[self.by])
 
     @cached_property
+    def judges(self) -> pd.DataFrame | None:
+        tables = {value: fit.judges for value, fit in self.fits.items() if fit.judges is not None}
+        return pd.concat(tables, names=[self.by]) if tables else None
+
+    @cached_property
     def reliability(self) -> pd.Series:
         return pd.Series({value: fit.reliability for value, fit in self.fits.items()}, name="reliability")
 

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 
-from bayesrank.fitting.estimate import Estimate, estimate, judges_of
+from bayesrank.fitting.design import judges_of
+from bayesrank.fitting.estimate import Estimate, estimate
 from bayesrank.model.judges import Judges
+from bayesrank.model.likelihood import total_loss
 from bayesrank.model.links import chances
+from bayesrank.model.terms import ORDER
 from bayesrank.results import listing
 
 _BUSY_SHARE = 0.25
@@ -25,28 +28,32 @@ def odd_judges(fit: Estimate, rate: float, weighed: Judges | None) -> tuple[pd.D
     rows = fit.comparisons
     if (known := rows.known_judges()) is None:
         return None, []
-    found = weighed or judges_of(rows, fit.model, bool(fit.pairs.effects), rough=True)
+    found = weighed or judges_of(rows, fit.model, fit.by_row, rough=True)
     assert found is not None
     judges, tests = rows.labels["judge"], int(known.sum())
 
-    def total(values: np.ndarray | float) -> np.ndarray:
+    def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(judges.codes, rows.weight * values, len(known))
 
     def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return total(above) / np.where(total(below) > 0, total(below), np.nan)
 
-    count, p_value = total(1.0), _below_the_others(found.curves)
+    count, p_value = (
+        np.bincount(judges.codes[rows.heads], rows.amounts, len(known)),
+        _below_the_others(found.curves),
+    )
     for judge in np.flatnonzero((count > _BUSY_SHARE * count.sum()) & (found.agreement <= 0)):
         p_value[judge] = min(p_value[judge], _opposition(fit, judges.codes == judge))
     p_value = np.minimum(p_value * tests, 1)
-    chance = chances(fit.model, rows.unsummed(bool(fit.pairs.effects)).differences(fit.theta)).win
-    sideless = chances(fit.model, fit.scores[rows.left] - fit.scores[rows.right]).win
+    gaps, sides = fit.by_row.differences(fit.theta), rows.ordered * (fit.pairs.rankings is None)
+    sideless = gaps - fit.design.of_effect(ORDER) @ fit.theta * sides
+    chance, sideless = chances(fit.model, gaps).win, chances(fit.model, sideless).win
     won, lost = rows.share - rows.ties / 2, 1 - rows.share - rows.ties / 2
     columns = {
         "comparisons": count,
         "reliability": found.reliability,
         "infit": ratio(won * (1 - chance) ** 2 + lost * chance**2, (won + lost) * chance * (1 - chance)),
-        "lean": ratio(rows.ordered * (rows.share - sideless), rows.ordered),
+        "lean": ratio(sides * (rows.share - sideless), sides),
         "agreement": found.agreement,
         "p_value": p_value,
         "flagged": (p_value < rate) & (found.agreement < 0.5),
@@ -79,8 +86,8 @@ def _opposition(fit: Estimate, theirs: np.ndarray) -> float:
     A busy judge who does so can flatten the fitted scores, and leave no slope to test.
     """
     rows = fit.comparisons
-    others = estimate(rows.take(~theirs).with_items(rows.items), fit.model)
-    gain = others.log_likelihood + np.log(2) * others.comparisons.weight.sum()
+    others = estimate(rows.take(~theirs).with_items(rows.items).with_covariates(()), fit.model)
+    gain = others.log_likelihood + total_loss(fit.model, others.pairs, 0 * others.theta)
     no_ranking = chdtrc(len(rows.items) - others.graph.groups, max(2 * gain, 0))
     left, right, weight = rows.left[theirs], rows.right[theirs], rows.weight[theirs]
     lean = (others.scores[left] - others.scores[right]) * (

@@ -12,15 +12,15 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesrank.fitting.estimate import under_prior
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.graph import Graph
-from bayesrank.model.scale import LearnedScale, learn_scale
+from bayesrank.model.scale import LearnedScale
 from bayesrank.priors import DEFAULT_PRIOR, Normal, Prior
 
 _SCALE_SLACK = 1.25
 _Z = 2.33  # one-sided, once in 100
 _LEAST_GAIN = _Z**2 / 2  # of the log evidence
-_FEW_TIES = 0.03  # a share of the outcomes that is not worth a second fit
 # With so many pairs, and so many for each item, the usual formula is right and far quicker.
 _MANY_PAIRS, _PAIRS_PER_ITEM = 50_000, 25
 
@@ -40,30 +40,20 @@ class Reliability:
         self._is_plain = fixed and len(pairs.wins) > max(_MANY_PAIRS, _PAIRS_PER_ITEM * pairs.items)
 
     @cached_property
-    def _dispersion(self) -> float:
-        """An outcome's variance over a coin's. A tie is half a win, and adds no noise between level items.
-
-        Where items are far apart this is a little too high, but there it hardly matters.
-        """
-        rows = self._errors.estimate.comparisons
-        tied = float(rows.weight @ rows.ties / (rows.weight.sum() + 1))
-        return 1 - tied if tied > _FEW_TIES else 1.0
-
-    @cached_property
     def _learned(self) -> LearnedScale:
-        fit, dispersion = self._errors.estimate, self._dispersion
-        if fit.learned and dispersion == 1:
-            return fit.learned
-        prior = self._prior if isinstance(self._prior, Normal) and self._prior.learned else DEFAULT_PRIOR
-        pairs = fit.pairs._replace(wins=fit.pairs.wins / dispersion, losses=fit.pairs.losses / dispersion)
-        return learn_scale(fit.model, Graph(pairs, fit.graph.group), prior.scale, prior.shape)
+        fit = self._errors.estimate
+        if not fit.learned:
+            prior = self._prior if isinstance(self._prior, Normal) and self._prior.learned else DEFAULT_PRIOR
+            fit = under_prior(fit.comparisons, fit.model, Graph(fit.pairs, fit.graph.group), prior)
+        assert fit.learned is not None
+        return fit.learned
 
     @cached_property
     def _usual(self) -> float:
         """Zero unless it is far beyond what chance gives, as it runs high on a few coin flips."""
         size, items = self._scores @ self._scores, len(self._scores)
         noise = float(self._errors.variances.values.sum()) if self._fixed else math.inf
-        noise *= 1 if self._errors.sandwich else self._dispersion
+        noise *= 1 if self._errors.sandwich else self._errors.estimate.dispersion
         least = 1 + _Z * math.sqrt(2 / items) if self._is_plain else 2 + 4 * math.sqrt(2 / items)
         return float(1 - noise / size) if size > least * noise else 0.0
 
@@ -71,16 +61,26 @@ class Reliability:
     def value(self) -> float:
         """The squared correlation that the scores are expected to have with the true ones."""
         size = math.sqrt(self._scores @ self._scores)
+        if self._errors.estimate.design.loadings is not None:  # the scores are then a posterior's own
+            return size**2 / (size**2 + float(self._errors.variances.values.sum()))
         if self._is_plain or size < 1e-10:
             return self._usual
         return max(self._usual, self._learned.squared_correlation(self._scores / size))
+
+    @property
+    def _features_tell(self) -> bool:
+        if (loadings := self._errors.estimate.design.loadings) is None:
+            return False
+        effects = self._errors.effects(0.95)[loadings.any(axis=0)]
+        margin = self._errors.critical_value(0.99, len(effects)) * effects["se"]
+        return bool((effects["estimate"].abs() > margin).any())
 
     @cached_property
     def order_found(self) -> bool:
         """Whether the comparisons speak against items that are all level."""
         if self._usual or self._is_plain:
             return bool(self._usual)
-        if self._learned.gain > _LEAST_GAIN:
+        if self._features_tell or self._learned.gain > _LEAST_GAIN:
             return True
         # Otherwise, so that the headline denies no sound interval that is shown.
         if self._prior is None:

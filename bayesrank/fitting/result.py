@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesrank.arguments import model_code, real_number, whole_number
 from bayesrank.data.comparisons import Comparisons
+from bayesrank.data.features import Features
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.fitting import caveats
@@ -23,6 +24,7 @@ from bayesrank.fitting.reliability import Reliability
 from bayesrank.fitting.uncertainty import Uncertainty
 from bayesrank.model.laplace import MOST_ITEMS_IN_MATRIX
 from bayesrank.model.links import chances
+from bayesrank.model.terms import ORDER, TIE
 from bayesrank.priors import DEFAULT_PRIOR, Normal
 from bayesrank.results import Result, listing
 
@@ -48,6 +50,8 @@ class Options(NamedTuple):
     seed: int = 0
     adaptive: bool | None = False  # None to find out
     judge_effects: bool = False
+    ties: bool = False  # by a threshold
+    features: Features | None = None
 
 
 class Interval(NamedTuple):
@@ -71,11 +75,12 @@ class Fit(Result):
     def of(cls, comparisons: Comparisons, options: Options) -> "Fit":
         """Fit without issuing warnings; they are all in ``warnings``."""
         model, why = model_code(options.model), "as stated" * bool(options.adaptive)
+        if features := options.features and options.features.starting_with(comparisons.items):
+            comparisons = comparisons.with_items(features.items)
 
         def under(prior: Normal | None) -> Estimate:
-            return estimate(
-                comparisons, model, options.order_effect, prior, options.bound, options.judge_effects
-            )
+            terms = options.judge_effects, options.ties, features
+            return estimate(comparisons, model, options.order_effect, prior, options.bound, *terms)
 
         if not why:
             found = under(options.prior)
@@ -104,7 +109,7 @@ class Fit(Result):
             return f"posterior mode under {self.options.prior}"
         if self.options.bound is not None:
             return f"maximum likelihood within ±{self.options.bound:g}"
-        if self._estimate.has_virtual_ties or self._estimate.order == "unbounded":
+        if self._estimate.has_virtual_ties or self._estimate.unbounded:
             return "weak prior"
         return "maximum likelihood" + (" within each group" if self._estimate.graph.groups > 1 else "")
 
@@ -162,7 +167,9 @@ class Fit(Result):
         columns = errors.scores(self.options.level)
         if (bound := self.options.bound) is not None:
             columns |= {end: columns[end].clip(-bound, bound) for end in ("low", "high")}
-        columns["comparisons"] = fit.pairs.by_item(fit.pairs.trials)
+        columns["comparisons"] = (
+            fit.pairs.by_item(fit.pairs.trials) if fit.design.summed else self.comparisons.by_item()
+        )
         if fit.component is not None:
             columns["component"] = fit.component + 1
         table = self._ranking.table(columns)
@@ -201,7 +208,7 @@ class Fit(Result):
     @cached_property
     def order_effect(self) -> Interval | None:
         """What being on the left, or at home, adds to a score; None if it was not fitted."""
-        return Interval(*self.effects.loc["order"].tolist()) if "order" in self.effects.index else None
+        return Interval(*self.effects.loc[ORDER].tolist()) if ORDER in self.effects.index else None
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -216,20 +223,19 @@ class Fit(Result):
         first, second = self._code(one), self._code(other)
         if self._estimate.graph.group[first] != self._estimate.graph.group[second]:
             raise InputError(f"{one!r} and {other!r} are in groups that never met. Compare the groups first.")
-        contrast = np.zeros(len(self._estimate.theta))
-        contrast[first] += 1
-        contrast[second] -= 1
-        return contrast
+        return self._estimate.design.contrast(first, second)
 
     def difference(self, one: Any, other: Any) -> Interval:
         """The first item's score minus the second's. Its standard error is exact at any size."""
         return self._interval(self._contrast(one, other))
 
     def win_probability(self, one: Any, other: Any, ordered: bool = False) -> Interval:
-        """The chance that the first item wins; with ``ordered``, from the left or at home."""
-        contrast = self._contrast(one, other)
-        if ordered and self._estimate.pairs.effects:
-            contrast[-1] = 1
+        """The chance that the first item wins; with ``ordered``, from the left or at home.
+
+        Covariates are taken as zero. Under a threshold a tie is no win, and otherwise it is half of one.
+        """
+        terms = self._estimate.design
+        contrast = self._contrast(one, other) + ordered * terms.of_effect(ORDER) - terms.of_effect(TIE)
         gap = self._interval(contrast)
         at = chances(self._estimate.model, np.array([gap.estimate, gap.low, gap.high]))
         chance, low, high = at.win.tolist()
@@ -244,7 +250,8 @@ class Fit(Result):
             self._estimate.graph.group[codes],
             self._estimate.model,
         )
-        matrix = np.array([chances(model, score - scores).win for score in scores])
+        threshold = self._estimate.design.of_effect(TIE) @ self._estimate.theta
+        matrix = np.array([chances(model, score - threshold - scores).win for score in scores])
         matrix[group[:, None] != group] = np.nan
         names = pd.Index([self.comparisons.items[code] for code in codes], name="item")
         return pd.DataFrame(matrix, names, names.rename(None))
@@ -260,9 +267,14 @@ class Fit(Result):
         """Tests for position bias, for outcomes that one scale cannot fit, and for judges at odds."""
         from bayesrank.fitting.checks import run_checks
 
-        plain = self
-        if self.options.prior is not None or self.options.bound is not None or self._estimate.judges:
-            plain = Fit.of(self.comparisons, Options(self.options.model, self.options.order_effect))
+        plain, options = self, self.options
+        if options.prior or options.bound or options.judge_effects or options.ties:
+            rows = (
+                self.comparisons.take(np.arange(len(self.comparisons)))
+                if options.features
+                else self.comparisons
+            )
+            plain = Fit.of(rows, Options(options.model, options.order_effect))
         return run_checks(plain._estimate, plain._uncertainty.laplace, self._estimate.judges)
 
     @property
@@ -299,14 +311,17 @@ class Fit(Result):
         return self.warnings
 
     def summary(self) -> str:
-        """The model, the method and why, the log-likelihood, any order effect, and the reliability."""
+        """The model, the method and why, the log-likelihood, any effects, and the reliability."""
         name = {"btl": "BTL", "thurstone": "Thurstone"}[self.options.model]
+        name = name if self._estimate.pairs.rankings is None else "Plackett-Luce"
         said = [f"{name} model, {self.method}; log-likelihood {self.log_likelihood:.2f}."]
         if self._why:
             said.append(
                 f"The pairs were chosen by earlier results ({self._why}), which would stretch the MLE."
             )
         said += caveats.effect_sentences(self.effects)
+        if self._estimate.judges:
+            said.append("Judges are weighed by their reliability.")
         if self.options.cluster:
             said.append(f"Errors clustered by {self.options.cluster}.")
         return " ".join([*said, self._reliability.sentence()])
@@ -324,7 +339,7 @@ class Fit(Result):
         """The comparison graph, coloured by strong component, with arrows for the wins between them."""
         from bayesrank.figures.ranking import plot_graph
 
-        fit, pairs = self._estimate, self._estimate.pairs
+        fit, pairs = self._estimate, Comparisons.pairs(self.comparisons)
         component = fit.graph.group if fit.component is None else fit.component
         links = np.column_stack([pairs.first, pairs.second])
         links = np.where((pairs.wins == 0)[:, None], links[:, ::-1], links)

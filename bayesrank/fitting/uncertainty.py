@@ -14,7 +14,6 @@ from bayesrank.model.draws import Variances
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.mixture import Mixture
 from bayesrank.model.shape import shape_error, with_uniform_prior
-from bayesrank.model.terms import effect_names
 
 
 def effects_table(names: Sequence[str], columns: Sequence[np.ndarray]) -> pd.DataFrame:
@@ -34,6 +33,8 @@ class Uncertainty:
     @cached_property
     def _mixture(self) -> Mixture:
         assert self.estimate.learned is not None
+        if self.estimate.pairs.is_coupled or self.estimate.design.loadings is not None:
+            return self.estimate.learned.mixture  # the other is for rows on their own, and whole scores
         return with_uniform_prior(self.estimate.model, self.estimate.learned)
 
     @cached_property
@@ -65,23 +66,33 @@ class Uncertainty:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        covariance = self.laplace.covariance
-        return (
-            self._inflation * covariance + self._spread @ self._spread.T if self._spread.size else covariance
-        )
+        """Of the scores."""
+        covariance, scores = self.laplace.covariance, self.estimate.design.scores
+        if self._spread.size:
+            covariance = self._inflation * covariance + self._spread @ self._spread.T
+        return scores(scores(covariance).T)
+
+    @cached_property
+    def _at_known_scale(self) -> Variances:
+        """Of the scores. With features, Laplace's are those of the items' own parts."""
+        own, terms = self.laplace.variances, self.estimate.design
+        if terms.loadings is None or not terms.names:
+            return own
+        units = np.eye(len(terms.names), len(self.estimate.theta), self.items)
+        with_effects = np.array([self.laplace.covariance_with(unit) for unit in units]).T
+        added = (terms.loadings * (with_effects[: self.items] + terms.scores(with_effects))).sum(axis=1)
+        return own._replace(values=np.maximum(own.values + added, 0))
 
     @cached_property
     def variances(self) -> Variances:
-        own = self.laplace.variances
-        return own._replace(
-            values=self._inflation * own.values + (self._spread[: self.items] ** 2).sum(axis=1)
-        )
+        own, spread = self._at_known_scale, self.estimate.design.scores(self._spread)
+        return own._replace(values=self._inflation * own.values + (spread**2).sum(axis=1))
 
     def scores(self, level: float) -> dict[str, np.ndarray]:
         """The columns ``score``, ``se``, ``low`` and ``high``."""
         if level not in self._scores:
-            variances = self.laplace.variances.values
-            self._scores[level] = self._intervals(lambda theta: theta[: self.items], variances, level)
+            variances = self._at_known_scale.values
+            self._scores[level] = self._intervals(self.estimate.design.scores, variances, level)
         return dict(zip(("score", "se", "low", "high"), self._scores[level], strict=True))
 
     def of(self, contrasts: np.ndarray, level: float) -> list[np.ndarray]:
@@ -91,9 +102,13 @@ class Uncertainty:
 
     def effects(self, level: float) -> pd.DataFrame:
         """By term: the estimate, its se, and the interval from low to high."""
-        names = effect_names(self.estimate.pairs)
-        columns = self.of(np.eye(len(names), len(self.estimate.theta), self.items), level)
-        return effects_table(names, columns)
+        terms = self.estimate.design
+        values, se, low, high = self.of(np.eye(len(terms.names), len(self.estimate.theta), self.items), level)
+        low, high = (
+            np.minimum(low / self.estimate.stretch, values),
+            np.maximum(high / self.estimate.stretch, values),
+        )
+        return effects_table(terms.names, [part / terms.units for part in (values, se, low, high)])
 
     def _intervals(
         self, pick: Callable[[np.ndarray], np.ndarray], variances: np.ndarray, level: float
@@ -121,7 +136,7 @@ class Uncertainty:
         above, below = np.zeros((2, self.items), np.int64)
         if self.laplace.has_matrix:
             critical = self.critical_value(level, (size * (size - 1) / 2).sum())
-            covariance = self.covariance[: self.items, : self.items]
+            covariance = self.covariance
             own = covariance.diagonal()
             for start in range(0, self.items, 256):
                 rows = slice(start, start + 256)

@@ -10,6 +10,7 @@ from bayesrank.numerics.elimination import level
 
 FEW_ITEMS = 120
 _BAND_WORK_PER_PAIR = 2000
+_DENSE_WORK_PER_PAIR = 50  # reached only by rows that are not summed
 
 
 class Band(NamedTuple):
@@ -36,7 +37,7 @@ class Graph:
         self.sums = np.empty((self.groups, 2))
         self.band: Band | None = None
         self.setbacks = 0
-        if pairs.items <= FEW_ITEMS:
+        if pairs.items <= FEW_ITEMS or pairs.items**3 < _DENSE_WORK_PER_PAIR * len(pairs.wins):
             order = np.arange(pairs.items)
             self.band = Band(order, order, pairs.first, pairs.second, self.group, pairs.items)
 

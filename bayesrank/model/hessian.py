@@ -13,11 +13,12 @@ import numpy as np
 from bayesrank.errors import ConvergenceError
 from bayesrank.model.conjugate import SCRATCH, ZeroSums, conjugate_gradients
 from bayesrank.model.graph import Graph
-from bayesrank.model.pairs import Pairs
+from bayesrank.model.pairs import Pairs, gain
 from bayesrank.numerics import elimination, sparsified
-from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.jit import lean_kernel, summing_kernel
 
 _STEPS = 25, 60, 2000  # of conjugate gradients: before a band is sought, before preconditioning, and at most
+_UNROLLED = 7
 
 
 class Hessian:
@@ -51,13 +52,20 @@ class Hessian:
         return x.take(band.position)
 
     @cached_property
+    def border(self) -> np.ndarray:
+        """The effects' columns of X' W X."""
+        out = np.zeros((self.items + self.pairs.effects, self.pairs.effects))
+        _add_border(self.pairs, self.weights, (0.0,) * min(self.pairs.effects, _UNROLLED), out)
+        out[self.items :] += np.tril(out[self.items :], -1).T
+        return out
+
+    @cached_property
     def _border(self) -> tuple[np.ndarray, np.ndarray]:
         """How all parameters follow a unit of each effect, and the Schur complement of the scores."""
-        pairs, items = self.pairs, self.items
-        border = np.array([pairs.by_parameter(self.weights * column) for column in pairs.covariates.T])
-        yielding = np.array([self.solve_scores(row[:items]) for row in border]).T
-        own = border[:, items:] + np.diag(self.diagonal[items:])
-        return np.vstack([-yielding, np.eye(pairs.effects)]), own - border[:, :items] @ yielding
+        across, own = self.border[: self.items].T, self.border[self.items :]
+        yielding = np.array([self.solve_scores(row) for row in across]).T
+        own = own + np.diag(self.diagonal[self.items :])
+        return np.vstack([-yielding, np.eye(len(own))]), own - across @ yielding
 
     @property
     def effect_information(self) -> np.ndarray:
@@ -130,6 +138,20 @@ class Hessian:
         return None
 
 
+@summing_kernel
+def _add_border(pairs: Pairs, weights: np.ndarray, few: tuple[float, ...], out: np.ndarray) -> None:
+    """The length of ``few`` is known when this is compiled, so that loops over few effects are unrolled."""
+    effects = len(few) if len(few) < _UNROLLED else pairs.covariates.shape[1]
+    for row in range(len(weights)):
+        first, second, link = pairs.first[row], pairs.second[row], gain(pairs.gains, row)
+        for one in range(effects):
+            part = weights[row] * pairs.covariates[row, one]
+            out[first, one] += link * part
+            out[second, one] -= link * part
+            for other in range(one + 1):
+                out[np.uint64(pairs.items + one), other] += part * pairs.covariates[row, other]
+
+
 @lean_kernel
 def _solve_in_band(
     factor: np.ndarray,
@@ -144,9 +166,15 @@ def _solve_in_band(
     elimination.level(x, slack, group, sums)
 
 
+@lean_kernel
+def _subtract_links(first: np.ndarray, second: np.ndarray, weights: np.ndarray, matrix: np.ndarray) -> None:
+    for row in range(len(weights)):
+        matrix[first[row], second[row]] -= weights[row]
+
+
 def dense_laplacian(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     matrix = np.zeros((pairs.items, pairs.items))
-    np.subtract.at(matrix, (pairs.first, pairs.second), weights)
-    np.subtract.at(matrix, (pairs.second, pairs.first), weights)
+    _subtract_links(pairs.first, pairs.second, weights, matrix)
+    matrix += matrix.T
     np.fill_diagonal(matrix, -matrix.sum(axis=1))
     return matrix

@@ -13,16 +13,19 @@ import numpy as np
 
 from bayesrank.model.graph import Graph
 from bayesrank.model.laplace import Laplace
-from bayesrank.model.links import blurred, cdf, log_cdf, log_cdf_terms
+from bayesrank.model.links import blurred, cdf, chances, pair_derivatives
 from bayesrank.model.pairs import Pairs
 from bayesrank.model.propagation import Sites
 from bayesrank.model.scale import learn_scale
+from bayesrank.model.ties import dispersion
 from bayesrank.numerics.jit import lean_kernel
 
-GRID = np.linspace(-2, 4, 301)  # of reliabilities
+GRID = np.linspace(-2, 4, 151)  # of reliabilities
 _ROUNDS = 6
 _KNOTS = np.array([-2, -1, -0.5, -0.2, 0, 0.2, 0.45, 0.7, 1, 1.35, 1.8, 2.6, 4])
 _SETTLED, _ROUGHLY = 0.03, 0.5  # changes of a reliability
+_MANY_ROWS, _MANY_JUDGES = 20_000, 2000
+_REACH, _STEPS = 40, 64  # of the table of log F, and its steps in a unit
 _FAINTEST = 0.01  # keeps a judge's rows in the graph
 _LOUDEST = 0.1  # a judge's share of the first consensus
 _SCALE = 2.5  # of the scores' prior: the mean of a learned one
@@ -41,26 +44,38 @@ class Judges(NamedTuple):
 
 
 def weigh_judges(
-    model: int, pairs: Pairs, judge: np.ndarray, known: np.ndarray, rough: bool = False
+    model: int, pairs: Pairs, judge: np.ndarray, known: np.ndarray, tied: np.ndarray, rough: bool = False
 ) -> Judges:
     """``judge`` is each row's. One who is not ``known``, such as the one of empty cells, counts as typical.
+    ``tied`` is the number of each judge's ties that count as half a win.
 
     Scores and reliabilities are renewed in turn, from a consensus that no busy judge can set. ``rough``
-    stops as soon as no judge looks very different.
+    stops as soon as no judge looks very different, and after one round on many rows.
     """
-    reliability, voice = np.ones(len(known)), _voices(np.bincount(judge, pairs.trials, len(known)), known)
+    count = np.bincount(judge, pairs.trials, len(known))
+    reliability, voice, usual = (
+        np.ones(len(known)),
+        _voices(count, known),
+        dispersion(tied.sum(), count.sum()),
+    )
     for _ in range(_ROUNDS):
         weighed = pairs.weighed(reliability[judge])
-        sites = _posterior(model, weighed.repeated(voice[judge]))
+        sites = _posterior(model, weighed.repeated((voice / usual)[judge]))
         offsets = pairs.weighed(np.zeros(len(judge))).differences(sites.theta)
         gaps, variances = pairs.differences(sites.theta) - offsets, Laplace(sites.hessian).gap_variances
-        sums, influence = np.zeros((len(known), len(_KNOTS) + 2)), voice[judge] * np.minimum(pairs.trials, 1)
-        _add_predictions(model, weighed, judge, gaps, offsets, variances, influence, _KNOTS, sums)
-        curves = sums[:, :-2] @ _spline()
+        # A ranking's pairs count for less than one each, but then all of them pull.
+        influence = (voice / usual)[judge] * (np.minimum(pairs.trials, 1) if pairs.rankings is None else 1)
+        sums = np.zeros((len(known), len(_KNOTS) + 2))
+        _add_predictions(model, weighed, judge, gaps, offsets, variances, influence, _log_cdfs(model), sums)
+        curves = sums[:, :-2] @ _spline() / np.maximum(dispersion(tied, count), usual)[:, None]
         before, reliability = reliability, np.ones(len(known))
         reliability[known] = _shrunk(curves[known])
         change = np.abs(reliability - before).max()
-        if change < _ROUGHLY if rough else change < _SETTLED and voice.min() == 1:
+        if (
+            (change < _ROUGHLY or len(judge) > _MANY_ROWS)
+            if rough
+            else change < _SETTLED and voice.min() == 1
+        ):
             break
         voice[:] = 1
     return Judges(reliability, sums[:, -2] / np.maximum(sums[:, -1], 1e-12), curves)
@@ -88,7 +103,7 @@ def _add_predictions(
     offsets: np.ndarray,
     variances: np.ndarray,
     influence: np.ndarray,
-    knots: np.ndarray,
+    log_cdfs: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Add to each judge's sums: the log-likelihood at each knot, then the agreement seen and expected."""
@@ -101,14 +116,26 @@ def _add_predictions(
             gap, offset, variance = sign * gaps[row], sign * offsets[row], variances[row]
             # The answer's mean pull and curvature under the posterior, from a point on either side.
             centre, error, part = gain * gap + offset, gain * math.sqrt(variance), influence[row] * gain / 2
-            below, above = log_cdf_terms(model, centre - error), log_cdf_terms(model, centre + error)
-            variance /= max(1 - variance * part * gain * (below[2] + above[2]), 0.2)
-            gap -= variance * part * (below[1] + above[1])
-            for at, knot in enumerate(knots):
-                own[at] += count * log_cdf(model, blurred(model, knot * gap + offset, knot**2 * variance))
+            below, above = (
+                pair_derivatives(model, centre - error, 1, 0),
+                pair_derivatives(model, centre + error, 1, 0),
+            )
+            variance /= max(1 - variance * part * gain * (below[1] + above[1]), 0.2)
+            gap += variance * part * (below[0] + above[0])
+            for at, knot in enumerate(_KNOTS):
+                x = min(max(blurred(model, knot * gap + offset, knot**2 * variance), -_REACH), _REACH - 1)
+                cell = np.uint32((x + _REACH) * _STEPS)
+                low, high = log_cdfs[cell], log_cdfs[cell + np.uint32(1)]
+                own[at] += count * (low + (high - low) * ((x + _REACH) * _STEPS - cell))
             blind = cdf(model, offset)
             own[-2] += count * gap * (1 - blind)
             own[-1] += count * gap * (cdf(model, blurred(model, gap + offset, variance)) - blind)
+
+
+@cache
+def _log_cdfs(model: int) -> np.ndarray:
+    """To look them up takes a fifth of the time."""
+    return chances(model, np.arange(-_REACH, _REACH, 1 / _STEPS)).log_win
 
 
 @cache
@@ -141,9 +168,9 @@ def _populations() -> tuple[np.ndarray, np.ndarray]:
 def _shrunk(curves: np.ndarray) -> np.ndarray:
     """The posterior means, over the median one."""
     (priors, log_chances), likelihood = _populations(), np.exp(curves - curves.max(axis=1, keepdims=True))
-    evidence = likelihood @ priors
-    log_chances = log_chances + np.log(evidence).sum(axis=0)
-    chances = np.exp(log_chances - log_chances.max())
-    means = (likelihood * GRID) @ priors / evidence @ chances / chances.sum()
+    log_chances = log_chances + np.log(likelihood[:: 1 + len(curves) // _MANY_JUDGES] @ priors).sum(axis=0)
+    weights = np.exp(log_chances - log_chances.max())
+    priors, weights = priors[:, weights > 1e-6], weights[weights > 1e-6]
+    means = likelihood @ (GRID[:, None] * priors) / (likelihood @ priors) @ weights / weights.sum()
     means /= max(np.quantile(means, 0.5, method="higher"), 0.1)
     return np.copysign(np.maximum(np.abs(means), _FAINTEST), means)

@@ -79,6 +79,10 @@ class Laplace:
     def covariance(self) -> np.ndarray:
         return self.inverse
 
+    def covariance_with(self, contrast: np.ndarray) -> np.ndarray:
+        """Of each parameter with one combination of them."""
+        return self.hessian.solve(contrast)
+
     def variance_of(self, contrast: np.ndarray) -> float:
         """The exact variance of one combination of the parameters, at any size."""
         return float(contrast @ self.hessian.solve(contrast))

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.arguments import BTL
-from bayesrank.numerics.jit import lean_kernel
+from bayesrank.numerics.jit import inlined_kernel, lean_kernel
+
+FLATTEST = 1e-200  # a curvature that keeps a pair that is far apart from dropping out of the graph
 
 _SQRT_HALF = math.sqrt(0.5)
 _LOG_SQRT_TAU = 0.5 * math.log(math.tau)
@@ -24,14 +26,20 @@ def cdf(model: int, x: float) -> float:
     return 0.5 * math.erfc(-x * _SQRT_HALF)
 
 
+@inlined_kernel
+def _logistic(size: float) -> tuple[float, float, float]:
+    """The odds against the better item, its chance, and the other's."""
+    odds = math.exp(-size)
+    large = 1.0 / (1.0 + odds)
+    return odds, large, odds * large
+
+
 @lean_kernel
 def log_cdf_terms(model: int, x: float) -> tuple[float, float, float, float, float, float]:
     """log F, its slope and minus its second derivative at x, then the same three at -x."""
     size = abs(x)
     if model == BTL:
-        odds = math.exp(-size)
-        large = 1.0 / (1.0 + odds)
-        small = odds * large
+        odds, large, small = _logistic(size)
         # The plain logarithm is faster, and as good until the odds are tiny.
         log_large = math.log(large) if odds > 0.01 else -math.log1p(odds)
         log_small = log_large - size
@@ -77,9 +85,22 @@ def pair_loss(model: int, x: float, wins: float, losses: float) -> tuple[float, 
     )
 
 
+@inlined_kernel
+def pair_derivatives(model: int, x: float, wins: float, losses: float) -> tuple[float, float]:
+    """Those of ``pair_loss``. Without the value, BTL needs no logarithm, nor a branch on the sign."""
+    if model != BTL:
+        return pair_loss(model, x, wins, losses)[1:]
+    _, large, small = _logistic(abs(x))
+    win, loss = (large, small) if x >= 0.0 else (small, large)
+    return losses * win - wins * loss, wins * (small * large) + losses * (small * large)
+
+
 @lean_kernel
 def fisher_information(model: int, x: float) -> float:
     """What one comparison tells of a difference x: F'(x)^2 / (F(x) F(-x))."""
+    if model == BTL:
+        _, large, small = _logistic(abs(x))
+        return small * large
     terms = log_cdf_terms(model, x)
     return terms[1] * terms[4]
 

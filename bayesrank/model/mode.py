@@ -16,6 +16,7 @@ from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.likelihood import FLATTEST, expand
 from bayesrank.model.pairs import Pairs, difference
+from bayesrank.model.ties import level_threshold
 from bayesrank.numerics.dense import add_multiple, dot, largest
 from bayesrank.numerics.jit import lean_kernel
 
@@ -23,13 +24,23 @@ SCRATCH = SOLVER_SCRATCH + 4  # the rows that ``work`` must have
 MOST_STEPS = 300
 SAFE_STEP = 0.1  # over so short a step the curvature hardly changes
 LONGEST_STEP = 4.0
-_SETTLED = 1e-6  # the error after a Newton step this small is about its square
+SETTLED = 1e-6  # the error after a Newton step this small is about its square
 _LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 
 
-def mode(model: int, graph: Graph, precision: np.ndarray) -> np.ndarray:
+def mode(
+    model: int,
+    graph: Graph,
+    precision: np.ndarray,
+    start: np.ndarray | None = None,
+    settled: float = SETTLED,
+) -> np.ndarray:
     theta, work = np.zeros(len(precision)), np.empty((SCRATCH, len(precision)))
-    find_mode(model, graph.pairs, graph, precision, theta, np.empty(len(graph.pairs.wins)), work, _SETTLED)
+    if start is not None:
+        theta[:] = start
+    elif graph.pairs.ties is not None:
+        theta[-1] = level_threshold(model, graph.pairs)
+    find_mode(model, graph.pairs, graph, precision, theta, np.empty(len(graph.pairs.wins)), work, settled)
     return theta
 
 
@@ -70,13 +81,17 @@ def find_mode(
             return
         if size == np.inf:
             break
-        length = cautious_length(pairs, theta, step) if size > LONGEST_STEP / 2 else 1.0
+        # A threshold's own row lets it move by half of itself at most, so it stays above zero.
+        is_long = size > LONGEST_STEP / 2 or (graph is not None and graph.pairs.ties is not None)
+        length = cautious_length(pairs, theta, step) if is_long else 1.0
         start = dot(gradient, step)
         while True:
             add_multiple(theta, -length, step, trial)
             expand(model, pairs, precision, trial, gradient, curvature)
             slope = dot(gradient, step)
-            if length * size <= SAFE_STEP or slope >= 0:
+            # Over a step of 1 the curvature changes too little for a slight overshoot to undo the gain.
+            slack = 0.1 * start if graph is not None and length * size <= 1 else 0.0
+            if length * size <= SAFE_STEP or slope >= -slack:
                 break
             length *= shortening(start, slope)
         add_multiple(theta, -length, step, theta)

@@ -1,10 +1,21 @@
 """What the likelihood needs of comparisons: the sums of the rows that are alike."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesrank.numerics.jit import inlined_kernel, lean_kernel
+
+_THIN_ROWS, _THIN_ROWS_PER_ITEM = 2**15, 250
+
+
+class Blocks(NamedTuple):
+    """By ranking: its items, the places that were chosen, and the ``wins`` of a row for a unit of weight."""
+
+    sizes: np.ndarray
+    choices: np.ndarray
+    worth: np.ndarray
 
 
 class Pairs(NamedTuple):
@@ -15,8 +26,9 @@ class Pairs(NamedTuple):
     that of a covariate which is 1 where ``first`` stood left. Kernels are quickest on rows that are sorted
     by ``first``. Positions are unsigned, which spares them a test at each look-up.
 
-    ``gains`` multiply the scores in each row's difference, as its judge's reliability does. Kernels are
-    compiled apart for a field that is None, so a term costs nothing where it is not used.
+    ``gains`` multiply the scores in each row's difference, as its judge's reliability does. ``ties`` and
+    ``rankings`` say that the leading rows belong together, as the modules of those names describe. Kernels
+    are compiled apart for a field that is None, so a term costs nothing where it is not used.
     """
 
     items: int
@@ -26,6 +38,8 @@ class Pairs(NamedTuple):
     wins: np.ndarray
     losses: np.ndarray
     gains: np.ndarray | None = None
+    ties: int | None = None
+    rankings: Blocks | None = None
 
     @classmethod
     def blank(cls, items: int, rows: int) -> "Pairs":
@@ -46,21 +60,44 @@ class Pairs(NamedTuple):
     def effects(self) -> int:
         return self.covariates.shape[1]
 
+    @property
+    def is_coupled(self) -> bool:
+        """Whether the likelihood is more than that of each row's wins and losses."""
+        return self.ties is not None or self.rankings is not None
+
     def take(self, rows: slice | np.ndarray) -> "Pairs":
-        columns: list[Any] = [None if column is None else column[rows] for column in self[1:]]
+        """These rows, each on its own."""
+        columns: list[Any] = [None if column is None else column[rows] for column in self[1:7]]
         return Pairs(self.items, *columns)
+
+    def thinned(self) -> "Pairs | None":
+        """A small, even part of very many rows. What it shows to be known, all the rows do."""
+        stride = len(self.wins) // max(_THIN_ROWS_PER_ITEM * self.items, _THIN_ROWS)
+        if stride < 4 or self.is_coupled:
+            return None
+        return self.take(np.arange(0, len(self.wins), stride | 1))
 
     def followed_by(self, more: "Pairs") -> "Pairs":
         """These rows and then those, which have gains of 1."""
-        joined = Pairs(self.items, *map(np.concatenate, zip(self[1:6], more[1:6], strict=True)))
-        return (
-            joined if self.gains is None else joined.weighed(np.append(self.gains, np.ones(len(more.wins))))
-        )
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(more, name)]) for name in self._fields[1:6]
+        }
+        if self.gains is not None:
+            columns["gains"] = np.append(self.gains, np.ones(len(more.wins)))
+        return self._replace(**columns)
+
+    def with_columns(self, columns: Sequence[np.ndarray], units: np.ndarray) -> "Pairs":
+        """With these covariates, each divided by its unit."""
+        covariates = np.empty((len(self.wins), len(columns)))
+        for start in range(0, len(covariates), 8192):  # in pieces that stay in the cache
+            for at, column in enumerate(columns):
+                np.multiply(column[start : start + 8192], 1 / units[at], covariates[start : start + 8192, at])
+        return self._replace(covariates=covariates)
 
     def weighed(self, gains: np.ndarray) -> "Pairs":
         return self._replace(gains=gains)
 
-    def repeated(self, times: np.ndarray) -> "Pairs":
+    def repeated(self, times: np.ndarray | float) -> "Pairs":
         return self._replace(wins=self.wins * times, losses=self.losses * times)
 
     def gained(self, values: np.ndarray, power: int = 1) -> np.ndarray:
@@ -88,7 +125,7 @@ class Pairs(NamedTuple):
 
 @inlined_kernel
 def optional(pairs: Pairs) -> tuple[Any, ...]:
-    """The fields from ``gains`` on. Numba leaves them out of a ``Pairs`` that a kernel has made."""
+    """``gains``, ``ties`` and ``rankings``. Numba leaves them out of a ``Pairs`` that a kernel has made."""
     return pairs[6:] + (None, None, None)  # noqa: RUF005  (Numba cannot unpack here)
 
 

@@ -3,7 +3,8 @@
 Laplace's method expands each row's likelihood about the mode. An item that has only won is then pulled in too
 far and held too firmly, and a scale learned from such items comes out short. Here each row's quadratic, its
 *site*, is instead chosen so that the row's difference gets the mean and variance that the row's true
-likelihood would give it. Where a difference is known closely, the two are the same.
+likelihood would give it. Where a difference is known closely, the two are the same. What
+ties and rankings add to their rows' own likelihoods is added to the sites as it stands.
 """
 
 import math
@@ -15,7 +16,7 @@ from bayesrank.errors import ConvergenceError
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import difference_errors
-from bayesrank.model.likelihood import FLATTEST, information
+from bayesrank.model.likelihood import FLATTEST, derivatives, information
 from bayesrank.model.links import chances, pair_loss
 from bayesrank.model.mode import mode
 from bayesrank.model.pairs import Pairs
@@ -26,6 +27,7 @@ _MOST_POINTS = 500
 _NARROW = 1e-3  # a variance over which the likelihood is as good as quadratic
 _SETTLED = 0.01  # in standard errors of a row's difference
 _MOST_SWEEPS = 200
+_DRAWS = 4  # and as many opposite ones
 
 
 class Sites(NamedTuple):
@@ -37,8 +39,7 @@ class Sites(NamedTuple):
 
     @classmethod
     def at_mode(cls, model: int, theta: np.ndarray, hessian: Hessian) -> "Sites":
-        pairs = hessian.pairs
-        return cls(theta, -chances(model, pairs.differences(theta)).pull(pairs.wins, pairs.losses), hessian)
+        return cls(theta, derivatives(model, hessian.pairs, theta)[0], hessian)
 
     @classmethod
     def of_laplace(cls, model: int, graph: Graph, scale: float) -> "Sites":
@@ -52,6 +53,7 @@ def propagate(model: int, start: Sites, precision: np.ndarray) -> Sites:
     graph, theta = start.hessian.graph, start.theta
     pairs, slopes, weights = graph.pairs, start.slopes.copy(), start.hessian.weights.copy()
     messages, change, damping = np.array([weights, weights]), math.inf, 1.0
+    rest = _beyond_rows(model, pairs, theta, precision, messages) if pairs.is_coupled else None
     for _ in range(_MOST_SWEEPS):
         hessian = Hessian(graph, weights, precision, 1e-4)
         step = hessian.solve(precision * theta + pairs.by_parameter(slopes))
@@ -59,11 +61,38 @@ def propagate(model: int, start: Sites, precision: np.ndarray) -> Sites:
         slopes -= weights * shifts
         if change < _SETTLED:
             return Sites(theta, slopes, Hessian(graph, weights, precision))
-        gaps, variances = pairs.differences(theta), _row_variances(pairs, weights, precision[0], messages)
+        gaps = pairs.differences(theta)
+        variances = pairs.gained(_row_variances(pairs, pairs.gained(weights, 2), precision[0], messages), 2)
+        if rest is not None:
+            rest[0] -= rest[1] * shifts
+            slopes, weights = slopes - rest[0], np.maximum(weights - rest[1], FLATTEST)
         before, change = change, match_moments(model, pairs, gaps, variances, damping, slopes, weights)[0]
+        if rest is not None:
+            rest += damping * (_beyond_rows(model, pairs, theta, precision, messages) - rest)
+            rest[1] = np.maximum(rest[1], -0.9 * weights)
+            slopes, weights = slopes + rest[0], weights + rest[1]
         # All sites move at once, so those of one item can overshoot together.
         damping = max(damping / 2, 0.05) if change > 0.9 * before else min(1.2 * damping, 1.0)
     raise ConvergenceError("The posterior could not be approximated. Even out the weights, or state a prior.")
+
+
+def _beyond_rows(
+    model: int, pairs: Pairs, theta: np.ndarray, precision: np.ndarray, messages: np.ndarray
+) -> np.ndarray:
+    """The slopes and curvatures that ties or rankings add. Those of rankings are averaged over the posterior.
+
+    A few fixed draws are enough, as each item's have exactly its mean and variance.
+    """
+    points = theta[None]
+    if pairs.rankings is not None:
+        draws = np.random.default_rng(0).normal(size=(_DRAWS, pairs.items))
+        known = precision[0] + np.bincount(np.ravel(pairs[1:3]), messages.ravel(), pairs.items)
+        draws = np.pad(draws / np.sqrt((draws**2).mean(axis=0) * known), ((0, 0), (0, pairs.effects)))
+        points = theta + np.vstack([draws, -draws])
+    alone, total = pairs.take(slice(None)), np.zeros((2, len(pairs.wins)))
+    for point in points:
+        total += derivatives(model, pairs, point) - derivatives(model, alone, point)
+    return total / len(points)
 
 
 def _row_variances(pairs: Pairs, weights: np.ndarray, precision: float, messages: np.ndarray) -> np.ndarray:
@@ -165,7 +194,7 @@ def chance_above(model: int, sites: Sites, covariance: np.ndarray) -> np.ndarray
     log_density = -0.5 * (grid - leads[low, high][:, None]) ** 2
     towards, gaps = np.where(some.first < some.second, 1.0, -1.0), some.differences(sites.theta)
     for at, lead in enumerate(grid):
-        shift = towards * ((lead - leads[low, high]) * errors[low, high])[pair]
+        shift = some.gained(towards * ((lead - leads[low, high]) * errors[low, high])[pair])
         exact = chances(model, gaps + shift)
         excess = (
             some.wins * exact.log_win + some.losses * exact.log_loss + shift * (slopes + weights * shift / 2)

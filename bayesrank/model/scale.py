@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesrank.model.draws import model_variances
+from bayesrank.model.draws import model_variances, own_variances
 from bayesrank.model.graph import Graph
 from bayesrank.model.hessian import Hessian
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.mixture import Mixture, cubic_basis, explore, thinned
 from bayesrank.model.propagation import Sites, propagate
+from bayesrank.model.rankings import skew
 from bayesrank.model.terms import prior_precision
 
 MOST_EXACT_ITEMS = 300
@@ -77,7 +78,7 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
     def step_at(t: float, near: Sites) -> _Step:
         sites = sites_at(t, near)
         variance = max(_total_variance(sites.hessian), 1e-300)
-        squares = sites.theta[:items] @ sites.theta[:items] + variance
+        squares = sites.theta[:items] @ sites.theta[:items] + variance + _missed_by_skew(sites.hessian)
         return _Step(t, sites, variance, squares, squares * math.exp(-2 * t) - (items - graph.groups))
 
     def heights_of(steps: list[_Step]) -> np.ndarray:
@@ -117,6 +118,17 @@ def learn_scale(model: int, graph: Graph, mean: float, shape: float) -> LearnedS
 
 def _log_prior(mean: float, shape: float, t: Any) -> Any:
     return shape * (t - np.exp(t) / mean)
+
+
+def _missed_by_skew(hessian: Hessian) -> float:
+    """What a normal curve misses of the scores' expected squares, to the first order of Edgeworth's series.
+
+    It is little, but in a choice among several all rows lean one way, and over many items it adds up.
+    """
+    if not (lean := skew(hessian.pairs)):
+        return 0.0
+    variances = own_variances(hessian)
+    return float(np.sum((lean * hessian.pairs.by_item(hessian.links)) ** 2 * variances**4) / 2)
 
 
 def _total_variance(hessian: Hessian) -> float:

@@ -98,15 +98,15 @@ def _propagate(model: int, sites: Sites, start: _Fit, uniform: bool = True) -> _
     scores, factor, covariance = theta[:items], np.empty((items, items)), np.empty((items, items))
     change, damping, own = math.inf, 1.0, covariance.diagonal()
     for _ in range(_MOST_SWEEPS):
-        eliminate(pairs.first, pairs.second, weights, precision, factor)
+        eliminate(pairs.first, pairs.second, pairs.gained(weights, 2), precision, factor)
         invert(factor, covariance)
-        step = covariance @ (pulls + pairs.by_item(slopes, -1.0))
+        step = covariance @ (pulls + pairs.by_item(pairs.gained(slopes), -1.0))
         scores -= step
-        slopes -= weights * (step[pairs.first] - step[pairs.second])
+        slopes -= weights * pairs.gained(step[pairs.first] - step[pairs.second])
         pulls -= precision * step
         variances = own[pairs.first] + own[pairs.second] - 2 * covariance[pairs.first, pairs.second]
         moved, of_rows = match_moments(
-            model, pairs, pairs.differences(theta), variances, damping, slopes, weights
+            model, pairs, pairs.differences(theta), pairs.gained(variances, 2), damping, slopes, weights
         )
         if not uniform:
             of_items = -items * t - precision @ scores**2 / 2

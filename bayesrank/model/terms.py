@@ -5,11 +5,12 @@ import numpy as np
 from bayesrank.model.pairs import Pairs
 
 EFFECT_SCALE = 2.0  # of an effect's normal prior, wherever it has one
+ORDER, TIE = "order", "tie"
 
 
 def effect_names(pairs: Pairs) -> list[str]:
-    """One for each column of covariates."""
-    return ["order"] * pairs.effects
+    """Of pairs that have an order effect at most."""
+    return [ORDER] * pairs.effects
 
 
 def prior_precision(pairs: Pairs, scale: float, effect_scale: float = EFFECT_SCALE) -> np.ndarray:
