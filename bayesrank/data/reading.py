@@ -67,7 +67,8 @@ class _Options(NamedTuple):
     sheet: str | None = None
 
     def covariate_columns(self) -> dict[str, list[str]]:
-        given = self.covariates
+        if (given := self.covariates) is self._field_defaults["covariates"]:
+            return {}
         if isinstance(given, Mapping):
             columns = {cell_text(name): several(each) for name, each in given.items()}
         else:
@@ -225,7 +226,8 @@ def _from_table(table: Table, options: _Options, named: Mapping[str, str]) -> Co
             -1,
             f"{missing_column(table.columns, named)} among {listing(list(filter(None, table.columns)), 12)}. "
             "Head the columns left, right and winner, or name yours with the options left, right and winner "
-            "(--left, --right, --winner). For rankings, head them ranking, item and rank.",
+            "(--left, --right, --winner). For rankings, head them ranking, item and rank, or list the "
+            "columns of a row for each with places or ranks (--places, --ranks).",
         )
     return matrix
 

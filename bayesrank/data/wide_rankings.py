@@ -36,7 +36,7 @@ def place_columns(columns: Sequence[str]) -> list[str]:
 
 
 def item_columns(table: Table, used: Sequence[str]) -> list[str]:
-    """All the spare columns, if each row numbers them 1, 2, 3 and so on. Ratings or counts would not."""
+    """All the spare columns of numbers, if each row numbers them 1, 2, 3 and so on. Ratings or counts would not."""
     extras = present(EXTRAS, {column_key(column): column for column in table.columns}).values()
     spare = [name for name in table.columns if name not in (*used, *extras)]
     spare = [name for name in spare if column_key(name) not in _NAMES_OF_ROWS]
@@ -44,7 +44,10 @@ def item_columns(table: Table, used: Sequence[str]) -> list[str]:
         return []
     if set(spare) & set(table.labels(table.columns[0]).names):  # a win matrix
         return []
-    ranks = np.sort(np.column_stack([table.numbers(name) for name in spare]))
+    numbers = {name: values for name in spare if np.isfinite(values := table.numbers(name)).any()}
+    if len(spare := list(numbers)) < _FEWEST:
+        return []
+    ranks = np.sort(np.column_stack(list(numbers.values())))
     counts_up = ((ranks == np.arange(1, len(spare) + 1)) | np.isnan(ranks)).all()
     return spare if counts_up and (ranks == 2).any() else []
 

@@ -104,11 +104,9 @@ class Uncertainty:
         """By term: the estimate, its se, and the interval from low to high."""
         terms = self.estimate.design
         values, se, low, high = self.of(np.eye(len(terms.names), len(self.estimate.theta), self.items), level)
-        low, high = (
-            np.minimum(low / self.estimate.stretch, values),
-            np.maximum(high / self.estimate.stretch, values),
-        )
-        return effects_table(terms.names, [part / terms.units for part in (values, se, low, high)])
+        bias = np.clip(values - values / self.estimate.stretch, low - values, high - values)
+        columns = values, se, low - bias, high - bias
+        return effects_table(terms.names, [column / terms.units for column in columns])
 
     def _intervals(
         self, pick: Callable[[np.ndarray], np.ndarray], variances: np.ndarray, level: float

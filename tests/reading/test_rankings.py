@@ -41,7 +41,7 @@ def fitted(tmp_path):
         ("1st,2nd,3rd,count\nash,007,NA,2\nNA,,,1\n007,,,1\n", {"unranked": "last"}),
         ("Rank 2,Rank 1,Rank 3\n007,ash,NA\n007,ash,NA\n,NA,\n,,\n,007,\n", {"unranked": "last"}),
         ("x,y,weight\nash,007,2\nNA,,1\n007,,1\n", {"unranked": "last", "places": ["x", "y"]}),
-        ("id,ash,007,NA,weight\n7,1,2,3,2\n8,,,1,1\n9,,1,,1\n", {"unranked": "last"}),
+        ("id,ash,007,NA,weight,note\n7,1,2,3,2,\n8,,,1,1,late\n9,,1,,1,\n", {"unranked": "last"}),
         ("ash,007,NA,age,weight\n1,2,3,50,2\n2,2,1,9,1\n3,1,3,7,1\n", {"ranks": ["ash", "007", "NA"]}),
         (NAMES + "2: 1, 2, 3\n\n1: 3,{1,2}\n1: 2,{ 3, 1 }\n", {"name": "votes.TOC"}),
         (NAMES + "2: 1,2\n1: 3\n1: 2\n", {"name": "votes.soi", "unranked": "last"}),
