@@ -272,7 +272,7 @@ def coverage(runs=1000):
     print_table(rows)
 
 
-def alarms(runs=1000):
+def alarms(runs=400):
     rows = []
     for items, count, judges in (
         (2, 40, 4),

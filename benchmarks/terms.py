@@ -221,7 +221,7 @@ def covered(generator, terms, cluster=None, **design):
     return pd.concat([EFFECTS[effects.index].between(effects["low"], effects["high"]) * 1.0, shares])
 
 
-def coverage(runs=1000):
+def coverage(runs=400):
     """Of 95% intervals, with 40 items that are each shown 30 times (12 times in rankings of 4)."""
     pairs, sets = ("order", "length", "tie"), {"size": 4, "rounds": 12}
     cases = {
@@ -239,12 +239,14 @@ def coverage(runs=1000):
     rows = []
     for at, (name, (terms, design)) in enumerate(cases.items()):
         generator = np.random.default_rng(at)
-        shares = pd.DataFrame([covered(generator, terms, **design) for _ in range(runs)]).mean().dropna()
-        rows.append({"Case": name} | {term: f"{share:.3f}" for term, share in shares.items()})
+        is_quick = not design.get("adaptive") and not {"features", "judges"} & set(terms)
+        count = 5 * runs if is_quick else runs
+        shares = pd.DataFrame([covered(generator, terms, **design) for _ in range(count)]).mean().dropna()
+        rows.append({"Case": name, "Runs": count} | {term: f"{share:.3f}" for term, share in shares.items()})
     print_table(rows)
 
 
-def judges(runs=200):
+def judges(runs=100):
     """12 judges, 150 items, 1,500 answers."""
     rows = []
     for adaptive in (False, True):
