@@ -36,7 +36,7 @@ def place_columns(columns: Sequence[str]) -> list[str]:
 
 
 def item_columns(table: Table, used: Sequence[str]) -> list[str]:
-    """All the spare columns of numbers, if each row numbers them 1, 2, 3 and so on. Ratings or counts would not."""
+    """The spare columns of numbers, if each row holds 1, 2, 3 and so on. Ratings or counts would not."""
     extras = present(EXTRAS, {column_key(column): column for column in table.columns}).values()
     spare = [name for name in table.columns if name not in (*used, *extras)]
     spare = [name for name in spare if column_key(name) not in _NAMES_OF_ROWS]
