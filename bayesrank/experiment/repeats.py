@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _FRESH = 0.05
 _THRESHOLD = math.log(1e4)
+# By link: 19 wins in 20. With more, a judge who always picks one side would pass, and be paid for ever.
+_MOST_LEAN = 2.94, 1.64
 _SUSPICIOUS = math.log(2.0)  # the surprise of a coin flip, which the screen takes each agreement for
 
 
@@ -79,7 +81,9 @@ def _surprise(ledger: "Ledger", rows: np.ndarray) -> np.ndarray:
 
     data, model = comparisons_of(ledger, rows), model_code(ledger.policy["model"])
     fit = under_prior(data, model, Graph(data.pairs(by_order=True)), DEFAULT_PRIOR)
-    fitted, won, lost = chances(model, fit.row_differences()), data.share, 1 - data.share
+    lean = np.clip(fit.theta[-1], -_MOST_LEAN[model], _MOST_LEAN[model])
+    gaps = fit.scores[data.left] - fit.scores[data.right] + lean
+    fitted, won, lost = chances(model, gaps), data.share, 1 - data.share
     divergence = xlogy(won, won) + xlogy(lost, lost) - won * fitted.log_win - lost * fitted.log_loss
     return np.minimum(divergence, 50.0)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesrank.experiment.ledger import Ledger
 from bayesrank.experiment.log import Event, ties_in
-from bayesrank.policies.confidence import engine
+from bayesrank.policies.confidence import asking, engine
+from bayesrank.policies.confidence.memory import ROUNDS
 from bayesrank.policies.confidence.replay import Answers, Round, replay
 from bayesrank.policies.state import State
 
@@ -50,7 +51,7 @@ class Rounds:
         current = Round(engine.ROUND, own.take(slice(starts[-1], None)), of_active(ledger.shares_at_fold))
         begun = current if ledger.choosing else None
         replay(self.memory, self.state.tally, closed(), begun, ledger.narrowed_at_fold)
-        self._ended, self.unlogged = self.memory.progress.item(engine.ROUNDS), []
+        self._ended, self.unlogged = self.memory.progress.item(ROUNDS), []
 
     def review(self, position: int) -> None:
         """After a question has gone without an answer, which may be the last that the round waited for."""
@@ -58,10 +59,10 @@ class Rounds:
         self.note(position)
 
     def narrow(self) -> None:
-        engine.narrow(self.memory)
+        asking.narrow(self.memory)
 
     def note(self, position: int) -> None:
-        if (ended := self.memory.progress.item(engine.ROUNDS)) != self._ended:
+        if (ended := self.memory.progress.item(ROUNDS)) != self._ended:
             self._ended = ended
             self.unlogged.append(position)
 

@@ -15,6 +15,7 @@ from bayesrank.policies.beliefs import gaussian_engine
 from bayesrank.policies.beliefs.belief import lean_of
 from bayesrank.policies.beliefs.goal import OTHER_SELECTION
 from bayesrank.policies.confidence import engine as confidence_engine
+from bayesrank.policies.confidence.memory import BEGUN, SIZE
 from bayesrank.policies.policy import Policy, Stop
 from bayesrank.policies.rules import Budget
 from bayesrank.policies.state import State
@@ -167,13 +168,13 @@ class _Stage:
             confidence_engine.start_from(memory, self.state.tally, confidence_engine.FIXED)
         else:
             _copy_arrays(self.source.engines["posterior"].memory, memory)
-            memory.progress[confidence_engine.BEGUN], memory.plan.formed[0] = -1, False
+            memory.progress[BEGUN], memory.plan.formed[0] = -1, False
 
     def _repeats(self) -> int:
         state = self.state
         if not (self.strides and self.in_rounds):
             return 1 + self.strides * state.comparisons // (_STRIDES * state.items)
-        size = state.engines["posterior"].memory.progress.item(confidence_engine.SIZE)
+        size = state.engines["posterior"].memory.progress.item(SIZE)
         return max(1, size // (_DEGREE * state.items))
 
     def _record(self, i: int, j: int, won: float, count: int) -> None:

@@ -12,6 +12,7 @@ from scipy.special import expit, ndtr
 import bayesrank as br
 from bayesrank.policies.confidence import design, direct, engine, evidence, needs
 from bayesrank.policies.confidence.claim import claim_of
+from bayesrank.policies.confidence.memory import SIZE, UNREAD
 
 CDF = {0: expit, 1: ndtr}
 SURE = {"confidence": 0.9, "tolerance": 0.5}
@@ -70,7 +71,7 @@ def played(policy, scores, count, seed=0):
     state, generator = br.State(policy, len(scores)), np.random.default_rng(seed)
     state.restart(seed)
     memory = state.engines["posterior"].memory
-    while state.comparisons < count or memory.progress[engine.UNREAD]:
+    while state.comparisons < count or memory.progress[UNREAD]:
         i, j = generator.permutation(state.next_pair())
         state.record(i, j, float(generator.random() < expit(scores[i] - scores[j])))
     return state, memory
@@ -104,10 +105,10 @@ def test_the_questions_of_a_round_do_not_depend_on_its_answers(selection, stop):
     for outcome in (0.0, 0.5, 1.0):
         state, memory = played(policy, np.linspace(0, 2, 12), 150)
         asked.append([])
-        for _ in range(memory.progress[engine.SIZE]):
+        for _ in range(memory.progress[SIZE]):
             asked[-1].append(state.next_pair())
             state.record(*asked[-1][-1], outcome)
-        assert memory.progress[engine.UNREAD] == 0
+        assert memory.progress[UNREAD] == 0
     assert asked[0] == asked[1] == asked[2]
     assert len(asked[0]) > 7
 

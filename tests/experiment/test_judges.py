@@ -81,6 +81,12 @@ def test_a_verdict_that_is_fixed_for_each_way_round_is_noticed():
     )
 
 
+@pytest.mark.parametrize(("answer", "reason"), [("left", "exhausted"), ("tie", "confidence")])
+def test_a_judge_who_always_says_the_same_is_not_paid_for_ever(answer, reason):
+    e = br.Experiment(range(4), br.bayes_policy(confidence=0.95, tolerance=0.5, budget=1000))
+    assert e.run(lambda *_: answer, progress=False).reason == reason
+
+
 def test_a_judge_who_clicks_at_random_is_flagged_and_counts_for_little():
     generator = np.random.default_rng(0)
     tables = [panel(generator, 150, 12, 1500, 1).judges.sort_index() for _ in range(10)]

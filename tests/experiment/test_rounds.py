@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import bayesrank as br
-from bayesrank.policies.confidence import engine
+from bayesrank.policies.confidence.memory import ROUNDS
 from benchmarks.coverage import judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrank.BayesrankWarning")
@@ -81,7 +81,7 @@ def test_whatever_happens_a_reopened_file_has_the_same_evidence_and_questions(po
             assert np.array_equal(memory(other).evidence.log_e, memory(e).evidence.log_e)
             assert np.array_equal(memory(other).bounds, memory(e).bounds)
         assert reopened.ask_batch(1) == e.ask_batch(1)
-    assert memory(e).progress[engine.ROUNDS] > 4
+    assert memory(e).progress[ROUNDS] > 4
 
 
 def test_a_long_round_is_resumed_without_choosing_all_its_questions_again(tmp_path):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesrank.numerics.jit import lean_kernel
-from bayesrank.policies.confidence import engine
+from bayesrank.policies.confidence import asking, engine
 from bayesrank.policies.confidence.direct import softness
-from bayesrank.policies.confidence.engine import ADAPTIVE, BEGUN, NARROWED, UNREAD, Memory
+from bayesrank.policies.confidence.engine import ADAPTIVE
+from bayesrank.policies.confidence.memory import BEGUN, NARROWED, UNREAD, Memory
 from bayesrank.policies.tally import Tally
 
 
@@ -65,4 +66,4 @@ def replay(
         _count(memory, current.answers)
         memory.shares[:] = current.shares
         memory.progress[[UNREAD, NARROWED, BEGUN]] = len(current.answers.left), narrowed, -1
-        engine.set_size(memory)
+        asking.set_size(memory)
