@@ -88,10 +88,10 @@ CASES = [
     Case("One ahead, a rule that chases luck", ahead(1, 4), 400, top=1, tolerance=1.0, selection=chase_luck),
 ]
 LARGE_CASES = [
-    Case("Chain", chain(500), 30, top=250, tolerance=1.6),
-    Case("One ahead", ahead(1, 500), 50, top=1, tolerance=1.6),
-    Case("Chain", chain(500), 8, tolerance=1.6),
-    Case("Two level groups", ahead(250, 500), 8, tolerance=1.6),
+    Case("One ahead", ahead(1, 500), 40, top=1, tolerance=1.6),
+    Case("Fifty ahead", ahead(50, 500), 10, top=50, tolerance=1.6),
+    Case("Chain", chain(500), 10, top=250, tolerance=1.6),
+    Case("Chain", chain(500), 2, tolerance=1.6),
 ]
 
 
@@ -117,6 +117,7 @@ def promise():
 
 
 def large():
+    """The same at 500 items."""
     _print_faults(LARGE_CASES, (0.9,))
 
 
@@ -178,6 +179,7 @@ def judges():
     figures = {
         "Fixed verdicts: a wrong winner with confidence": np.mean(wrong),
         "Fixed verdicts: noticed": np.mean([bool(one.fixed_judges) for one in results]),
+        "The same at 4 items: a wrong winner": np.mean([fixed_verdicts(generator, 4)[1] for _ in range(400)]),
         "A flawless judge: repeats": np.mean([flawless(generator, 300, 20, 3000)[1] for _ in range(3)]),
         "A coin among 12 judges is flagged": np.mean([one[0] for one in flags[1]]),
         "Another is flagged beside it": np.mean([one[1:].any() for one in flags[1]]),

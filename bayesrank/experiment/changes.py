@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesrank.arguments import BTL, flag
 from bayesrank.errors import BayesrankWarning, InputError
-from bayesrank.experiment import questions, stored_policy
+from bayesrank.experiment import questions, repeats, stored_policy
 from bayesrank.experiment.log import NO_CONTEXT, Event, comparison_detail
 from bayesrank.experiment.names import checked_names, judge_name, name_of, require_room
 from bayesrank.experiment.store import Store
@@ -91,9 +91,9 @@ def add_contexts(store: Store, contexts: Any) -> None:
     _log(store, "contexts", contexts)
 
 
-def set_repeats(store: Store, repeats: bool) -> None:
-    if flag("repeats", repeats) != store.ledger.repeats:
-        store.append(Event("repeats", time.time(), flag=int(repeats)))
+def set_repeats(store: Store, allowed: bool) -> None:
+    if flag("repeats", allowed) != store.ledger.repeats:
+        store.append(Event("repeats", time.time(), flag=int(allowed)))
 
 
 def bar(store: Store, barred: Any, lift: bool = False) -> None:
@@ -183,6 +183,7 @@ def collect(store: Store, data: Any) -> None:
             )
         )
     )
+    store.append(*repeats.notices(store.ledger, at_once=True))
 
 
 _CHANGES: dict[str, Callable[[Store, Any], None]] = {

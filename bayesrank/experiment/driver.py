@@ -210,10 +210,9 @@ class Driver:
     @property
     def _all_are_fixed(self) -> bool:
         ledger = self.ledger
-        return bool(ledger.fixed) and set() < ledger.judges.keys() - ledger.left_out <= set(ledger.fixed)
+        return bool(ledger.fixed) and set() < ledger.recent_judges <= set(ledger.fixed)
 
     def _may_repeat(self, judge: str) -> bool:
-        """A question for no one in particular may go to any of those who have answered."""
         ledger = self.ledger
         return ledger.repeats and judge not in ledger.fixed and not (not judge and self._all_are_fixed)
 
@@ -232,22 +231,40 @@ class Driver:
             )
         barred = [self._place[code] for code in ledger.barred_from(judge) if code in self._place]
         allowed[barred] = allowed[:, barred] = False
-        return allowed
+        return allowed & self._is_of_use(allowed, barred) if barred else allowed
+
+    def _is_of_use(self, allowed: np.ndarray, barred: list[int]) -> bool:
+        """Whether the stop waits for more than these items, or their judge would be paid for ever."""
+        if self.rounds:
+            return bool(np.delete(np.delete(self.rounds.memory.needs, barred, 0), barred, 1).any())
+        engine = self.state.engines.get("posterior")
+        is_worthwhile = getattr(engine and engine.kernels, "is_worthwhile", None)
+        if engine is None or is_worthwhile is None or not allowed.any():
+            return True
+        return bool(is_worthwhile(engine.memory, self.state.tally._replace(allowed=allowed)))
+
+    def _unseen(self, judge: str) -> np.ndarray:
+        """Under a confidence stop, another pair will do only if both of its items are in doubt."""
+        unseen = self._of_active(self.ledger.coverage.unseen(judge))
+        if self.rounds and self.rounds.memory.goal.settling and self.rounds.memory.pooled:
+            in_doubt = self.rounds.memory.greatest_needs > 0
+            unseen &= in_doubt[:, None] & in_doubt
+        return unseen
 
     def has_unseen(self, judge: str) -> bool:
-        return bool((self.askable(judge) & self._of_active(self.ledger.coverage.unseen(judge))).any())
+        return bool((self.askable(judge) & self._unseen(judge)).any())
 
     def _avoids_repeats(self, judge: str) -> bool:
         """A repeat would tell nothing of the order. Only a confidence stop has a use for it."""
         ledger = self.ledger
         if not (ledger.consistent and self._is_bayes and ledger.asked % _RETEST_EVERY) or self.rounds:
             return False
-        return {judge} <= set(ledger.consistent) if judge else set(ledger.judges) <= set(ledger.consistent)
+        return {judge} <= set(ledger.consistent) if judge else ledger.recent_judges <= set(ledger.consistent)
 
     def _candidates(self, judge: str, fresh: bool) -> np.ndarray:
         """Of the askable pairs, those new to the judge, unused and not resting, as far as any are left."""
         allowed = self.askable(judge)
-        unseen = [self._of_active(self.ledger.coverage.unseen(judge))] if judge and fresh else []
+        unseen = [self._unseen(judge)] if judge and fresh else []
         unused = [self._of_active(self.ledger.coverage.fresh) > 0] if self._avoids_repeats(judge) else []
         for preferred in (*unseen, *unused, self.state.allowed):
             if (fewer := allowed & preferred).any():

@@ -60,7 +60,7 @@ class Ledger:
         self.contexts: list[Item] = []
         self.repeats = True
         self.barred: dict[str, list[int]] = {}  # by the judge's loose name
-        self.judges: dict[str, int] = {}  # the answers that each has given
+        self.judges: dict[str, int] = {}  # the answers spent when each last gave one
         self.consistent: list[str] = []  # the judges whose repeats keep agreeing
         self.fixed: list[str] = []  # the judges who only repeat their verdicts
         self.folded = 0  # the position that ``wins`` has reached
@@ -108,6 +108,12 @@ class Ledger:
     def chosen(self) -> str:
         """How the pairs since the last round were chosen."""
         return self.choosing or ("adaptive" if self.adaptive else "fixed")
+
+    @property
+    def recent_judges(self) -> set[str]:
+        """Those who may be expected to answer a question that is for no one in particular."""
+        since = self.spent - 20 - 3 * len(self.judges)
+        return {judge for judge, last in self.judges.items() if last > since}.difference(self.left_out)
 
     def counted(self, position: int) -> np.ndarray:
         """The rows that stand at this position, without judges who are left out, and with their weights."""
@@ -226,7 +232,7 @@ class Ledger:
         was = self.open.pop(question, None)
         self.held.pop(question, None)
         self.spent += 1
-        self.judges[judge] = self.judges.get(judge, 0) + 1
+        self.judges[judge] = self.spent
         if was is None:
             self._tilt(left, right, 1)
         if judge in self.left_out:

@@ -32,7 +32,9 @@ def _questions(rows: np.ndarray, judges: np.ndarray, sided: bool = False) -> tup
     keys = [judges, *((left, right) if sided else (np.minimum(left, right), np.maximum(left, right)))]
     if any(rows["detail"]):
         keys.append(np.array(list(map(context_in, rows["detail"]))))
-    order = np.lexsort(keys)
+    # Collected rows may be sorted by their outcome, so those of one question are shuffled.
+    lots = np.where(rows["question"] > 0, 2**32, rows["position"] * 2654435761 % 2**32)
+    order = np.lexsort([lots, *keys])
     return order, np.append(False, ~np.diff(np.array(keys)[:, order]).any(axis=0))
 
 
@@ -43,9 +45,7 @@ def _judge_codes(rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
 
 def share_weight(rows: np.ndarray, fixed: list[str]) -> None:
     """Let all of these judges' answers to one question count as one."""
-    if len(
-        theirs := np.flatnonzero(np.isin(rows["judge"], np.array(fixed, object)) & (rows["question"] > 0))
-    ):
+    if len(theirs := np.flatnonzero(np.isin(rows["judge"], np.array(fixed, object)) & (rows["weight"] == 1))):
         order, repeated = _questions(rows[theirs], _judge_codes(rows[theirs])[0])
         question = np.cumsum(~repeated)
         rows["weight"][theirs[order]] = 1 / np.bincount(question)[question]
@@ -82,7 +82,7 @@ def _surprise(ledger: "Ledger", rows: np.ndarray) -> np.ndarray:
     data, model = comparisons_of(ledger, rows), model_code(ledger.policy["model"])
     fit = under_prior(data, model, Graph(data.pairs(by_order=True)), DEFAULT_PRIOR)
     lean = np.clip(fit.theta[-1], -_MOST_LEAN[model], _MOST_LEAN[model])
-    gaps = fit.scores[data.left] - fit.scores[data.right] + lean
+    gaps = fit.scores[data.left] - fit.scores[data.right] + lean * data.ordered
     fitted, won, lost = chances(model, gaps), data.share, 1 - data.share
     divergence = xlogy(won, won) + xlogy(lost, lost) - won * fitted.log_win - lost * fitted.log_loss
     return np.minimum(divergence, 50.0)
@@ -95,14 +95,15 @@ def _is_fixed(ledger: "Ledger", theirs: np.ndarray) -> bool:
         return False
 
 
-def notices(ledger: "Ledger") -> list[Event]:
+def notices(ledger: "Ledger", at_once: bool = False) -> list[Event]:
     """What has changed about the judges, now and then. A check reads all the answers, so checks thin out."""
     spent, now = ledger.spent, time.time()
-    is_due = ledger.repeats and _is_due(spent, 8 if spent < 128 + 16 * len(ledger.items) else 2)
-    if not is_due or set(ledger.judges) <= {*ledger.fixed, *ledger.left_out}:
+    if not (at_once or (ledger.repeats and _is_due(spent, 8 if spent < 128 + 16 * len(ledger.items) else 2))):
         return []
     rows = ledger.counted(ledger.position)
-    rows = rows[rows["question"] > 0]
+    rows = rows[(rows["weight"] == 1) & ~np.isin(rows["judge"], np.array(ledger.fixed, object))]
+    if not len(rows):
+        return []
     judges, names = _judge_codes(rows)
     consistent = _log_ratios(rows, judges, np.full(len(judges), _SUSPICIOUS)) > _THRESHOLD
     found = [
@@ -111,7 +112,8 @@ def notices(ledger: "Ledger") -> list[Event]:
         if is_so != (name in ledger.consistent)
     ]
     # A fit takes time, and only a confidence stop is in a hurry to know.
-    for code in np.flatnonzero(consistent) if ledger.choosing or spent < 256 or _is_due(spent, 2) else ():
-        if names[code] not in ledger.fixed and _is_fixed(ledger, rows[judges == code]):
+    is_fit_due = at_once or ledger.choosing or spent < 256 or _is_due(spent, 2)
+    for code in np.flatnonzero(consistent) if is_fit_due else ():
+        if _is_fixed(ledger, rows[judges == code]):
             found.append(Event("fixed", now, judge=names[code]))
     return found

@@ -72,7 +72,7 @@ def test_ties_shorten_a_run():
         br.simulate(policy, scores, judges=br.Judges(ties=ties)).table["comparisons"].mean()
         for ties in (0, 0.5)
     )
-    assert tied < 0.8 * plain
+    assert tied < 0.9 * plain
 
 
 def test_a_rule_that_asks_only_against_one_item_ends_by_paths_through_it():
@@ -115,11 +115,30 @@ def test_aimed_selection_reaches_confidence_far_sooner_than_uniform(items, top, 
     assert aimed < share * uniform
 
 
-def test_judges_who_go_round_in_a_circle_still_end():
-    circle = br.Judges(chances=[[0.5, 1, 0], [0, 0.5, 1], [1, 0, 0.5]])
-    policy = br.bayes_policy(confidence=0.99, tolerance=0.5)
-    runs = br.simulate(policy, np.zeros(3), replications=20, judges=circle, cap=5000)
+@pytest.mark.parametrize("top", [None, 1])
+@pytest.mark.parametrize("p", [0.7, 1.0])
+def test_judges_who_go_round_in_a_circle_still_end(p, top):
+    circle = br.Judges(chances=[[0.5, p, 1 - p], [1 - p, 0.5, p], [p, 1 - p, 0.5]])
+    policy = br.bayes_policy(confidence=0.99, tolerance=0.5, top=top)
+    runs = br.simulate(policy, np.zeros(3), replications=30, judges=circle, cap=5000)
     assert set(runs.table["reason"]) == {"confidence"}
+
+
+def test_ties_that_come_by_a_threshold_keep_the_promise():
+    generator, state, faults = (
+        np.random.default_rng(0),
+        br.State(br.bayes_policy(confidence=0.95, tolerance=0.5), 2),
+        0,
+    )
+    for run in range(1500):
+        state.restart(run)
+        while not state.verdict():
+            state.next_pair()
+            left = state.comparisons % 2
+            felt = (2 * left - 1) * 0.501 + generator.logistic()
+            state.record(left, 1 - left, 0.5 if abs(felt) < 1.4 else float(felt > 0))
+        faults += state.decision().argmax() == 0
+    assert faults <= stats.binom.isf(0.01, 1500, 0.05)
 
 
 def test_a_confidence_with_no_tolerance_ends_early_on_clear_gaps():

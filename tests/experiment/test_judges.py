@@ -1,5 +1,7 @@
 """Judges who repeat their verdicts, and judges who differ."""
 
+import itertools
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -85,6 +87,36 @@ def test_a_verdict_that_is_fixed_for_each_way_round_is_noticed():
 def test_a_judge_who_always_says_the_same_is_not_paid_for_ever(answer, reason):
     e = br.Experiment(range(4), br.bayes_policy(confidence=0.95, tolerance=0.5, budget=1000))
     assert e.run(lambda *_: answer, progress=False).reason == reason
+
+
+def test_a_stray_answer_from_another_judge_does_not_keep_the_repeats_going():
+    e = br.Experiment(range(5), br.bayes_policy(budget=500))
+    e.tell(e.ask(), "left", judge="me")
+    while not e.done:
+        e.tell(q := e.ask(), in_a_circle(*q.items), judge="model")
+    assert (e.reason, e.result().fixed_judges) == ("exhausted", ["model"])
+
+
+def test_collected_repeats_count_once_but_sorted_votes_count_in_full():
+    pairs, policy = list(itertools.combinations(range(5), 2)), br.bayes_policy(confidence=0.9, tolerance=1.0)
+    verdicts = [(i, j) if in_a_circle(i, j) == i else (j, i) for i, j in pairs]
+    copies = br.Experiment(range(5), policy, comparisons=verdicts * 40).result()
+    assert (copies.done, copies.table["comparisons"].tolist()) == (False, [4] * 5)
+    votes = [vote for pair in verdicts for vote in [pair] * 25 + [pair[::-1]] * 15]
+    assert (
+        br.Experiment(range(5), policy, comparisons=votes).result().table["comparisons"].tolist() == [160] * 5
+    )
+
+
+@pytest.mark.parametrize("stop", [{"confidence": 0.95, "tolerance": 0.5}, {"cost": 0.01}])
+def test_a_barred_judge_is_not_paid_once_only_the_barred_items_are_in_doubt(stop):
+    generator = np.random.default_rng(0)
+    e = br.Experiment(range(6), br.bayes_policy(**stop, budget=4000), barred={"model": [0]})
+    with pytest.warns(br.BayesrankWarning, match="barred from all that is left"):
+        e.run(
+            lambda a, b: a if generator.random() < expit(0.7 * (a - b)) else b, name="model", progress=False
+        )
+    assert not e.done and e.ask_batch(1, judge="person")
 
 
 def test_a_judge_who_clicks_at_random_is_flagged_and_counts_for_little():

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesrank.model.conjugate import hessian_diagonal
 from bayesrank.model.laplace import score_covariance
 from bayesrank.model.likelihood import expand, row_loss
 from bayesrank.model.links import pair_loss
@@ -160,15 +161,23 @@ def forget(belief: Belief) -> None:
 
 
 @lean_kernel
-def refit(belief: Belief, counts: np.ndarray) -> None:
-    """Laplace's method on sided counts, and a step in learning the scale for the next time."""
+def refit(belief: Belief, counts: np.ndarray) -> float:
+    """Laplace's method on sided counts, and a step in learning the scale for the next time.
+
+    Returns the *regret*: at most how far the log of the marginal likelihood lies below the mode's.
+    """
     pairs, measured = by_sides(belief, counts), 0.0
     if len(pairs.wins):
         _move_centre(belief, pairs, _CLOSE_ENOUGH)
     _expand_about_centre(belief, pairs)
     for pair in range(len(pairs.wins)):
         measured += _leverage(belief, pair)
+    diagonal, regret = belief.work[0], 0.0
+    hessian_diagonal(pairs, belief.curvature, belief.precision, diagonal)
+    for at, precision in enumerate(belief.precision):
+        regret += 0.5 * (math.log(diagonal[at] / precision) + precision * belief.centre[at] ** 2)
     _learn_scale(belief, measured)
+    return regret
 
 
 @lean_kernel

@@ -116,6 +116,15 @@ def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
     return i, j
 
 
+def is_worthwhile(memory: Memory, tally: Tally) -> bool:
+    """Whether any of the allowed pairs is worth the cost, if there is one."""
+    plan, goal = memory.plan, memory.goal
+    return (
+        not goal.cost
+        or selection.best_pair(plan, memory.belief, goal, tally, memory.prices, YES)[2] > goal.cost
+    )
+
+
 @lean_kernel
 def verdict(memory: Memory, tally: Tally) -> int:
     return COST if memory.goal.cost and memory.worth[0] <= memory.goal.cost else GO_ON

@@ -67,7 +67,7 @@ def mixed_evidence(claim: Claim, counts: np.ndarray, lean: float, a: int, b: int
 @lean_kernel
 def lower_bound(claim: Claim, counts: np.ndarray, lean: float, a: int, b: int) -> float:
     """Of a's lead over b: a confidence sequence. The search starts at the lead that settles the pair."""
-    middle, reach, bound = -claim.tolerance, _FARTHEST / 2, -np.inf
+    middle, reach, bound = claim.nulls[0], _FARTHEST / 2, -np.inf
     for _ in range(_HALVINGS):
         if mixed_evidence(claim, counts, lean, a, b, middle) >= claim.thresholds[0]:
             bound, middle = middle, middle + reach

@@ -142,7 +142,8 @@ def close(memory: Memory, tally: Tally, chosen: np.int64) -> None:
         progress[LEAST_SIZE] = min(2 * size, MOST_DEGREE * items) if unlinked else progress[LEAST_SIZE] // 2
     elif memory.pooled:
         evidence.multiply_directly(found, claim, lean_of(belief), unread)
-    beliefs.refit(belief, read)
+    found.regret[0] = beliefs.refit(belief, read)
+    evidence.allow_for_ties(found, claim, 4.0 * soft / (total + 4.0))
     for a in range(items):
         for b in range(items):
             if not memory.pooled and unread[WINS, a, b] + unread[LOSSES, a, b] > 0.0:
@@ -150,7 +151,6 @@ def close(memory: Memory, tally: Tally, chosen: np.int64) -> None:
                 memory.bounds[b, a] = direct.lower_bound(claim, read, lean_of(belief), b, a)
             for what in range(3):
                 unread[what, a, b] = 0.0
-    found.dispersion[0] = max(0.25, 1.0 - 4.0 * soft / (total + 4.0))
     progress[ROUNDS], progress[READ] = progress[ROUNDS] + 1, round(total)
     _prepare(memory, tally)
 
@@ -167,8 +167,10 @@ def _set_needs(memory: Memory) -> None:
         direct.add_along_paths(wanted)
     for a in range(items):
         for b in range(items):
-            is_known = a == b or (by_paths and wanted[a, b] >= -claim.tolerance)
+            is_known = a == b or (by_paths and wanted[a, b] >= claim.nulls[0])
             wanted[a, b] = 0.0 if is_known else needs.need(found, claim, memory.belief, a, b)
+            if memory.pooled and wanted[a, b] > 0.0:
+                wanted[a, b] = min(wanted[a, b], needs.need_by_fit(found, claim, memory.belief, a, b))
 
 
 @lean_kernel

@@ -33,6 +33,7 @@ from bayesrank.policies.confidence.direct import (
 _STAKE = 0.6  # the share of a purse that is laid out before a round
 _WORTH_A_STAKE = 10.0  # an e-value above so many times its stake would gain little from it
 
+_MOST_TIES = 0.75  # or a judge who always ties would never be done
 _LEAK = 1e-9  # of an item's own precision; it makes the round's Laplacian invertible
 UNLINKED = 1e-6  # a precision that only the leak gives
 
@@ -40,6 +41,7 @@ UNLINKED = 1e-6  # a precision that only the leak gives
 class Evidence(NamedTuple):
     log_e: np.ndarray  # [null, a, b]
     purses: np.ndarray  # each item's stake that is not yet laid out
+    regret: np.ndarray  # one number: see ``belief.refit``
     dispersion: np.ndarray  # one number: the answers' variance over that of wins and losses
     conductance: np.ndarray  # each pair's own information in the last round
     resistance: np.ndarray  # the inverse of the Laplacian of those
@@ -50,12 +52,24 @@ class Evidence(NamedTuple):
 def new_evidence(claim: Claim, items: int) -> Evidence:
     conductance, resistance, soft = np.zeros((3, items, items))
     log_e = np.zeros((len(claim.nulls), items, items))
-    return Evidence(log_e, np.zeros(items), np.ones(1), conductance, resistance, soft, np.zeros((4, items)))
+    return Evidence(
+        log_e, np.zeros(items), np.zeros(1), np.ones(1), conductance, resistance, soft, np.zeros((4, items))
+    )
+
+
+@lean_kernel
+def allow_for_ties(evidence: Evidence, claim: Claim, share: float) -> None:
+    """A judge who ties whenever items seem close shortens every lead, at most by the square of the share."""
+    share = min(share, _MOST_TIES)
+    evidence.dispersion[0] = 1.0 - share
+    for at in range(len(claim.nulls)):
+        claim.nulls[at] = -(at + 1) * claim.tolerance * (1.0 - share**2)
 
 
 @lean_kernel
 def clear(evidence: Evidence, claim: Claim) -> None:
-    items, evidence.dispersion[0] = len(evidence.purses), 1.0
+    items, evidence.regret[0] = len(evidence.purses), 0.0
+    allow_for_ties(evidence, claim, 0.0)
     for a in range(items):
         evidence.purses[a] = 1.0 / max(1, min(claim.top, items - claim.top))
         for null in range(len(claim.nulls)):
@@ -72,16 +86,21 @@ def is_settled(evidence: Evidence, claim: Claim, a: int, b: int) -> bool:
 
 
 @lean_kernel
-def shortfall(claim: Claim, items: int, lead: float, variance: float) -> float:
+def shortfall(claim: Claim, lead: float, variance: float) -> float:
     """The precision by which the fit of all answers falls short of bearing out a close pair's e-value.
 
     Rounds that were weighed by a belief far from the truth, as at the start of a very long scale, can leave
     an e-value too high. This further test can only hold a run back.
     """
-    if lead >= claim.tolerance:
+    if lead >= -claim.nulls[0]:
         return 0.0
-    least = claim.thresholds[0] + math.log(max(1, min(claim.top, items - claim.top)))
-    return max(2.0 * least / max(lead + claim.tolerance, 1e-6) ** 2 - 1.0 / variance, 0.0)
+    return lacking(claim, claim.support, lead, variance)
+
+
+@lean_kernel
+def lacking(claim: Claim, ratio: float, lead: float, variance: float) -> float:
+    """The precision that the fit lacks for this log-likelihood ratio against the null."""
+    return max(2.0 * ratio / max(lead - claim.nulls[0], 1e-6) ** 2 - 1.0 / variance, 0.0)
 
 
 @lean_kernel
@@ -114,8 +133,8 @@ def bet(evidence: Evidence, claim: Claim, lead: float, error: float) -> float:
     """The step above the null to bet on, for a lead that is believed with this standard error."""
     if lead < -error:
         return 0.0
-    least = claim.least_step if claim.tolerance else 0.5 * min(error, 1.0)
-    step = max(least, claim.tolerance + lead - claim.caution * error)
+    least = -claim.least_step * claim.nulls[0] if claim.tolerance else 0.5 * min(error, 1.0)
+    step = max(least, lead - claim.nulls[0] - claim.caution * error)
     # Ties allow a bolder bet, as far as the pair is close enough to have any.
     return max(
         step, min(step / evidence.dispersion[0], 2.0 / math.sqrt(fisher_information(claim.model, 0.0)))

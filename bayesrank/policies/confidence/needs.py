@@ -11,7 +11,7 @@ from bayesrank.numerics.dense import contrast
 from bayesrank.numerics.jit import lean_kernel
 from bayesrank.policies.beliefs.belief import Belief
 from bayesrank.policies.confidence.claim import Claim
-from bayesrank.policies.confidence.evidence import Evidence, bet, shortfall
+from bayesrank.policies.confidence.evidence import Evidence, bet, lacking, shortfall
 
 _HEDGE = 0.2  # standard errors by which a lead may fall short
 _LEAST_GAP = 0.5  # of the log e-value: a pair that is all but settled can still fall back
@@ -25,7 +25,7 @@ def need(evidence: Evidence, claim: Claim, belief: Belief, a: int, b: int) -> fl
     lead, error = belief.centre[a] - belief.centre[b], math.sqrt(contrast(belief.covariance, a, b))
     step, most = (
         bet(evidence, claim, lead, error),
-        shortfall(claim, len(belief.mean), lead, evidence.dispersion[0] * error**2),
+        shortfall(claim, lead, evidence.dispersion[0] * error**2),
     )
     for at in range(len(claim.nulls)):
         gap = claim.thresholds[at] - max(evidence.log_e[at, a, b], -20.0)
@@ -35,6 +35,14 @@ def need(evidence: Evidence, claim: Claim, belief: Belief, a: int, b: int) -> fl
             slowest = max(claim.tolerance, 1e-3) ** 2 / 8 * math.exp(min(max(lead, -20.0), 0.0))
             most = max(most, max(gap, _LEAST_GAP) / (max(rate, slowest) if step else slowest * _NEGLIGIBLE))
     return most
+
+
+@lean_kernel
+def need_by_fit(evidence: Evidence, claim: Claim, belief: Belief, a: int, b: int) -> float:
+    """The same, for the confidence set of all scores. That is far dearer, but ends a run whose pairs' own
+    answers contradict each other, as in a cycle."""
+    lead, variance = belief.centre[a] - belief.centre[b], contrast(belief.covariance, a, b)
+    return lacking(claim, claim.radius + evidence.regret[0], lead, variance)
 
 
 @lean_kernel
