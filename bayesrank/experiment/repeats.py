@@ -29,11 +29,12 @@ _SUSPICIOUS = math.log(2.0)  # the surprise of a coin flip, which the screen tak
 def _questions(rows: np.ndarray, judges: np.ndarray, sided: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """An order of the rows that brings those of one question together, and where in it a row repeats."""
     left, right = rows["left"], rows["right"]
-    keys = [judges, *((left, right) if sided else (np.minimum(left, right), np.maximum(left, right)))]
+    is_asked = rows["question"] > 0
+    keys = [judges, np.minimum(left, right), np.maximum(left, right), sided * is_asked * (left < right)]
     if any(rows["detail"]):
         keys.append(np.array(list(map(context_in, rows["detail"]))))
     # Collected rows may be sorted by their outcome, so those of one question are shuffled.
-    lots = np.where(rows["question"] > 0, 2**32, rows["position"] * 2654435761 % 2**32)
+    lots = np.where(is_asked, 1.0, 0.0 if is_asked.all() else np.random.default_rng(0).random(len(rows)))
     order = np.lexsort([lots, *keys])
     return order, np.append(False, ~np.diff(np.array(keys)[:, order]).any(axis=0))
 

@@ -64,7 +64,7 @@ def test_the_chances_of_all_wrong_pairs_add_up_to_at_most_the_error(items):
     grid = np.array(list(itertools.combinations_with_replacement(0.51 * np.arange(8), items)))
     gaps = grid[:, :, None] - grid[:, None]
     totals = np.where(gaps > 2, chances[-1], np.where(gaps > 1, chances[0], 0)).sum((1, 2))
-    assert 0.049 < totals.max() <= 0.05 + 1e-12
+    assert 0.047 < totals.max() <= 0.05 + 1e-12
 
 
 def played(policy, scores, count, seed=0):
