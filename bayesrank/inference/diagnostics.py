@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesrank.inference.libraries import load
-from bayesrank.inference.orders import batch_mean, share_above
+from bayesrank.inference.convergence import rhat_and_ess
+from bayesrank.inference.orders import pair_probabilities, share_above
 from bayesrank.inference.target import Draws
 
 MOST_RHAT = 1.01
@@ -79,16 +79,12 @@ def error_goal(chains: int, draws: int) -> float:
 
 def diagnose(draws: Draws, scouts: np.ndarray | None = None) -> Sample:
     """``scouts`` is scout x draw x item."""
-    import xarray
-
-    arviz = load("arviz")
-    above, error = batch_mean(draws.scores, share_above)
-    # The anchor's score is a constant.
-    watched = draws.scores if draws.scores[..., 0].any() else draws.scores[..., 1:]
-    watched = np.dstack([watched, *(part for part in (draws.scale, draws.effects) if part is not None)])
-    variables = xarray.Dataset({"x": (("chain", "draw", "variable"), watched)})
-    with np.errstate(all="ignore"):
-        rhat, ess = (function(variables)["x"].to_numpy() for function in (arviz.rhat, arviz.ess))
+    above, error = pair_probabilities(draws.scores)
+    watched = np.dstack([draws.scores, *(part for part in (draws.scale, draws.effects) if part is not None)])
+    rhat, ess = rhat_and_ess(watched)
+    # An anchor's score is a constant. If all scores are, the chains never moved.
+    if (moves := np.ptp(watched, axis=(0, 1)) != 0)[: len(above)].any():
+        rhat, ess = rhat[moves], ess[moves]
     dissent = [] if scouts is None else [np.abs(share_above(scout) - above).max() for scout in scouts]
     diagnostics = Diagnostics(
         draws.sampler,

@@ -2,26 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.special import betainccinv
 
+from bayesrank.inference.convergence import fill_by_rank
 from bayesrank.numerics.jit import lean_kernel
 
 _BATCHES = 64
 _MOST_EXACT = 16
+_CELLS_AT_ONCE = 2**15
 
 
 def _batches(draws: np.ndarray) -> list[list[np.ndarray]]:
     """Each chain, cut into runs of draws."""
-    return [np.array_split(chain, max(2, _BATCHES // len(draws))) for chain in draws]
+    return [np.array_split(chain, min(max(2, _BATCHES // len(draws)), len(chain))) for chain in draws]
 
 
 def batch_mean(
-    draws: np.ndarray, statistic: Callable[[np.ndarray], Any] = lambda batch: batch.mean(axis=0)
+    draws: np.ndarray,
+    statistic: Callable[[np.ndarray], Any] = lambda batch: batch.mean(axis=0),
+    among: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over chain x draw x ..., and its standard error. ``statistic`` gives the mean of one batch."""
+    """The mean over chain x draw x ..., and its standard error. ``statistic`` gives the mean of one batch.
+
+    ``among`` is the number of means in all, if these are only some.
+    """
     chains, total = len(draws), draws.shape[0] * draws.shape[1]
     mean = square = chain_square = 0.0
     batches = _batches(draws)
@@ -34,27 +43,61 @@ def batch_mean(
         mean = mean + chain_mean
         chain_square = chain_square + (chain_mean / draws.shape[1]) ** 2
     mean = mean / total
-    within = np.maximum(square / total - mean * mean, 0) / (chains * len(batches[0]) - 1)
+    count = chains * len(batches[0])
+    within = np.maximum(square / total - mean * mean, 0) / (count - 1)
     between = np.maximum(chain_square / chains - mean * mean, 0) / (chains - 1)
-    # Chains that differ by more than their batches allow have not met, and their spread is the better guide.
-    return np.asarray(mean), np.sqrt(np.where(between > 9 * within, between, within))
+    # Chains that differ by more than chance allows, in so many means, have not met. Their spread is then the
+    # better guide. Their share of the batches' squares has a Beta distribution.
+    share = betainccinv((chains - 1) / 2, (count - chains) / 2, 0.01 / max(among or np.size(mean), 1))
+    apart = between > max(9, share * (count - 1) / (chains - 1)) * within
+    return np.asarray(mean), np.sqrt(np.where(apart, between, within))
+
+
+def _places(scores: np.ndarray) -> np.ndarray:
+    """Small whole numbers in the order of the scores, of which many are compared at once."""
+    rows, out = np.ascontiguousarray(scores).reshape(-1, scores.shape[-1]), np.empty(scores.shape, np.int16)
+    fill_by_rank(rows, rows.argsort(), np.arange(2 * rows.shape[1], dtype=np.int16), out.reshape(rows.shape))
+    return out
 
 
 @lean_kernel
-def _count_above(scores: np.ndarray, out: np.ndarray) -> None:
-    for i in range(scores.shape[1]):
-        tally = out[i]
-        for row in scores:
-            own = row[i]
-            for j in range(len(row)):
-                tally[j] += own > row[j]
+def _fill_above(places: np.ndarray, first: int, tally: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        for start in range(0, len(places), 30_000):  # as many as the tally holds
+            tally[:] = 0
+            for draw in range(start, min(start + 30_000, len(places))):
+                row = places[draw][first:]
+                own = row[i]
+                for j in range(len(tally)):
+                    tally[j] += np.int16(own > row[j]) - np.int16(own < row[j])
+            for j in range(len(tally)):
+                out[i, j] += tally[j]
+
+
+def _above(places: np.ndarray, first: int, rows: int) -> np.ndarray:
+    """Of ``rows`` items from ``first`` on, against all from there on. Equal scores count as a half."""
+    out = np.full((rows, places.shape[1] - first), float(len(places)))
+    _fill_above(places, first, np.empty(out.shape[1], np.int16), out)
+    return np.divide(out, 2 * len(places), out)
 
 
 def share_above(scores: np.ndarray) -> np.ndarray:
     """The share of rows in which item i's score is above item j's."""
-    out = np.zeros((scores.shape[1],) * 2)
-    _count_above(np.ascontiguousarray(scores), out)
-    return out / len(scores)
+    above = _above(_places(scores), 0, scores.shape[1])
+    np.fill_diagonal(above, 0)
+    return above
+
+
+def pair_probabilities(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``share_above`` with its errors: of one triangle, in strips that stay in the cache."""
+    places, items = _places(scores), scores.shape[-1]
+    (above, error), step = np.zeros((2, items, items)), min(_CELLS_AT_ONCE // items, 32)
+    for first in range(0, items, step):
+        strip = np.s_[first : first + step, first:]
+        statistic = partial(_above, first=first, rows=min(step, items - first))
+        above[strip], error[strip] = batch_mean(places, statistic, items * (items - 1) // 2)
+    error = np.triu(error, 1)
+    return np.triu(above, 1) + np.tril(1 - above.T, -1), error + error.T
 
 
 def _share_of_ranks(orders: np.ndarray) -> np.ndarray:
