@@ -1,13 +1,16 @@
 """Priors on the scores. Numba loads only when a draw is asked for."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesrank.arguments import ROUNDING, flag, one_of, real_number, whole_number
 from bayesrank.errors import InputError
+from bayesrank.results import listing
 
 NORMS = ("max", "euclidean")
 MOST_RADIUS = 50.0
@@ -87,13 +90,24 @@ class Normal:
 
     With ``learned``, the scale is unknown too: it has a Gamma prior whose mean is ``scale``. The smaller its
     ``shape``, a whole number, the less that prior says.
+
+    For ``posterior``, ``mean`` and ``scale`` may each be a dict or a Series by item. A scale of zero fixes a
+    score. Items that are not named have a mean of 0 and a scale of 1.5. Scales by item that are ``learned``
+    share one unknown factor, whose mean is 1.
     """
 
     scale: float = 1.5
     learned: bool = False
     shape: int = 2
+    mean: InitVar[Any] = None
 
-    def __post_init__(self) -> None:
+    def __new__(cls, scale: Any = 1.5, learned: bool = False, shape: int = 2, mean: Any = None) -> Any:
+        # Another class, so that whatever treats all items alike refuses it.
+        if mean is not None or hasattr(scale, "keys") or isinstance(scale, list | tuple) or np.ndim(scale):
+            return NormalByItem(scale, learned, shape, 0.0 if mean is None else mean)
+        return super().__new__(cls)
+
+    def __post_init__(self, mean: None) -> None:
         object.__setattr__(self, "scale", real_number("scale", self.scale, 1e-3, 1e3, "[]"))
         object.__setattr__(self, "learned", flag("learned", self.learned))
         object.__setattr__(self, "shape", whole_number("shape", self.shape, 1, 100))
@@ -123,6 +137,50 @@ class Normal:
         out, seed, first = _blank_draws(2 * self.shape, size, seed, first)
         fill_from_normal(out, ~seed, first, 1.0)
         return self.scale * np.square(out).mean(axis=1)
+
+
+class NormalByItem:
+    """What ``Normal`` makes of a mean, or of scales by item. Lists name the items "0", "1" and so on.
+
+    A score is its mean, plus its factor times a draw from the prior ``common``.
+    """
+
+    def __init__(self, scale: Any, learned: bool, shape: int, mean: Any) -> None:
+        self.mean, self.scale = _by_item("mean", mean, -1e3), _by_item("scale", scale, 0)
+        self.common = Normal(1.0 if isinstance(self.scale, dict) else self.scale, learned, shape)
+
+    def __repr__(self) -> str:
+        return "a Normal prior by item (which only posterior takes)"
+
+    def over(self, items: Sequence[str]) -> np.ndarray:
+        """These items' means, and their factors."""
+        rows = []
+        factors = self.scale if isinstance(self.scale, dict) else 1.0
+        for given, usual in ((self.mean, 0.0), (factors, Normal.scale)):
+            named = given if isinstance(given, dict) else dict.fromkeys(items, given)
+            if strangers := sorted(named.keys() - set(items)):
+                raise InputError(
+                    f"The prior names {listing(strangers)}, but the items are {listing(items)}. Give the "
+                    "prior by their names, and leave others out."
+                )
+            rows.append([named.get(item, usual) for item in items])
+        return np.array(rows)
+
+
+def _by_item(what: str, given: Any, least: float) -> dict[str, float] | float:
+    if hasattr(given, "keys"):
+        entries = given.items()
+    elif isinstance(given, list | tuple) or np.ndim(given):
+        entries = enumerate(given)
+    else:
+        return real_number(what, given, least, 1e3, "[]")
+    named = {
+        f"{item:.0f}" if isinstance(item, float) and item.is_integer() else str(item): value
+        for item, value in entries
+    }
+    if len(named) < len(given):
+        raise InputError(f"The prior's {what} names an item twice. Give each one once.")
+    return {item: real_number(f"The {what} of {item!r}", x, least, 1e3, "[]") for item, x in named.items()}
 
 
 Prior = Support | Normal

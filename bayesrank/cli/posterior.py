@@ -11,13 +11,13 @@ from bayesrank.cli.prior import scale_option, support_options, take_prior
 from bayesrank.cli.reading import reading_options
 from bayesrank.errors import BayesrankWarning
 
-_TABLES = ("items", "pairs", "ranks", "rankings", "support")
+_TABLES = ("items", "pairs", "ranks", "rankings", "effects", "judges", "support")
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.model
-@options.order_effect
+@options.terms
 @click.option(
     "--prior", type=click.Choice(["normal", "support"], case_sensitive=False), help="[default: normal]"
 )
@@ -27,6 +27,11 @@ _TABLES = ("items", "pairs", "ranks", "rankings", "support")
 )
 @support_options
 @click.option("--anchor", metavar="ITEM", help="The item at zero on a support.  [default: the first]")
+@click.option(
+    "--trace",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Take the draws of your own model from this NetCDF file.",
+)
 @click.option("--draws", type=int, help="For each chain.  [default: 1,000 to 4,000]")
 @click.option("--chains", type=int, default=4)
 @click.option("--sampler", type=click.Choice(["auto", "pymc"]), default="auto")
@@ -71,7 +76,11 @@ def command(
         warnings.simplefilter("ignore", BayesrankWarning)  # all are printed below, after the table
         result = posterior(file, prior, **settings, **reading)
 
+    if show == "judges" and result.judges is None:
+        raise click.UsageError("A table of judges needs two or more. Name their column with --judge.")
     tables = {
+        "effects": lambda: result.effects,
+        "judges": lambda: result.judges,
         "items": lambda: result.table,
         "pairs": lambda: result.pairs,
         "ranks": lambda: result.rank_probabilities.loc[result.ranking],
@@ -89,6 +98,7 @@ def command(
             "anchor": result.anchor,
             "scale": result.learned_scale,
             "effects": result.effects,
+            "judges": result.judges,
             "reliability": result.reliability,
             "order_found": result.order_found,
             "reliable": result.reliable,

@@ -62,7 +62,9 @@ def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     for first in range(0, draws.shape[2], _AT_ONCE):
         some = draws[..., first : first + _AT_ONCE]
-        values = np.concatenate([some[:, :half], some[:, -half:]]).reshape(size, -1).T.copy()
+        values = (
+            np.concatenate([some[:, :half], some[:, -half:]]).reshape(size, -1).T.astype(float, order="C")
+        )
         bulk = moments(values, order := values.argsort())
         median = np.take_along_axis(values, order[:, size // 2 - 1 : size // 2 + 1], 1).mean(1, keepdims=True)
         tails = moments(folded := np.abs(values - median), folded.argsort())

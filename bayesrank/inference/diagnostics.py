@@ -80,10 +80,12 @@ def error_goal(chains: int, draws: int) -> float:
 def diagnose(draws: Draws, scouts: np.ndarray | None = None) -> Sample:
     """``scouts`` is scout x draw x item."""
     above, error = pair_probabilities(draws.scores)
-    watched = np.dstack([draws.scores, *(part for part in (draws.scale, draws.effects) if part is not None)])
-    rhat, ess = rhat_and_ess(watched)
-    # An anchor's score is a constant. If all scores are, the chains never moved.
-    if (moves := np.ptp(watched, axis=(0, 1)) != 0)[: len(above)].any():
+    parts = draws.scores, draws.scale, draws.effects, *draws.others.values()
+    watched = [part.reshape(*part.shape[:2], -1) for part in parts if part is not None and part.size]
+    rhat, ess = map(np.concatenate, zip(*map(rhat_and_ess, watched), strict=True))
+    # An anchor's score is a constant. If all scores are, and not by their prior, the chains never moved.
+    moves = np.concatenate([(part != part[0, 0]).any(axis=(0, 1)) for part in watched])
+    if moves[: len(above)].any() or np.ptp(draws.others.get("own", 0)):
         rhat, ess = rhat[moves], ess[moves]
     dissent = [] if scouts is None else [np.abs(share_above(scout) - above).max() for scout in scouts]
     diagnostics = Diagnostics(

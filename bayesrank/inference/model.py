@@ -14,57 +14,163 @@ import pytensor.tensor as pt
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 
+from bayesrank.arguments import BTL
+from bayesrank.errors import BayesrankWarning
 from bayesrank.inference import on_support
+from bayesrank.inference.given import draws_of
 from bayesrank.inference.libraries import interruptible
 from bayesrank.inference.moves import run_chain
-from bayesrank.inference.target import Draws, Target
-from bayesrank.model.links import chances
-from bayesrank.model.terms import EFFECT_SCALE, effect_names
+from bayesrank.inference.outcomes import Duels, Orders, Outcomes
+from bayesrank.inference.target import JUDGE_TAILS, Draws, Target
+from bayesrank.model.terms import EFFECT_SCALE, ORDER, TIE
 from bayesrank.priors import Normal, Support
 
 # log F for each link, in PyTensor's terms.
 _LOG_CDFS = (lambda x: -pt.softplus(-x), lambda x: pm.logcdf(pm.Normal.dist(), x))
 
 
-def build_model(target: Target, names: Sequence[str]) -> pm.Model:
-    """``score`` given the prior, and ``wins`` of each pair's first item given the scores.
+class Model(pm.Model):
+    """It knows whether it has been extended, and whether that has been put to use."""
 
-    Under Normal the scores sum to zero, since the data say nothing of their mean. On a Support ``score``
-    leaves out the anchor, whose score is zero.
-    """
-    prior, counts = target.prior, target.pairs
-    anchored = isinstance(prior, Support)
-    with pm.Model(coords={"item": list(names[anchored:]), "pair": range(len(counts.wins))}) as model:
-        if isinstance(prior, Normal):
-            scale = (
-                pm.Gamma("scale", prior.shape, prior.shape / prior.scale) if prior.learned else prior.scale
+    built, evidence, used = 0, 0, False
+
+    def logp(self, *arguments: Any, **options: Any) -> Any:
+        self.used = True
+        return super().logp(*arguments, **options)
+
+    def is_spent(self) -> bool:
+        """Whether it has been extended, in a ``with`` block that is over."""
+        if pm.Model.get_context(error_if_none=False) is self or len(self.named_vars) == self.built:
+            return False
+        if not self.used and len(self.observed_RVs + self.potentials) > self.evidence:
+            warnings.warn(
+                "This is a new model, without what was added to the last one. To go on with an extended "
+                "model, keep it: `with p.model as mine:`, and later `with mine:`.",
+                BayesrankWarning,
+                stacklevel=3,
             )
-            theta = pm.ZeroSumNormal("score", sigma=scale, dims="item")
+        return True
+
+
+def build_model(target: Target, names: Sequence[str], seen: Outcomes, unit: str = "total") -> Model:
+    """The model of the outcomes that were ``seen``, along the dimension ``unit``."""
+    coords: dict[str, Any] = {"item": list(names[target.anchored :]), unit: range(len(seen.trials))}
+    coords |= {"term": [target.names[at] for at in target.terms]} if target.terms else {}
+    coords |= {"judge": target.judges} if target.panel else {}
+    coords |= {"place": range(seen.shown.shape[1])} if isinstance(seen, Orders) else {}
+    dims = (unit, "place") if isinstance(seen, Orders) else (unit,)
+    with Model(coords=coords, model=None) as model:
+        units = target.units[target.terms]
+        effect = pm.Normal("effect", 0, EFFECT_SCALE / units, dims="term") if target.terms else None
+        score = _score(target, effect)
+        if isinstance(seen, Orders):
+            predictor = score[pm.Data("shown", seen.shown, dims=dims)]
         else:
-            theta = _with_anchor(_uniform_on(prior, target))
-        first = pm.Data("first", counts.first.astype(int), dims="pair")
-        second = pm.Data("second", counts.second.astype(int), dims="pair")
-        trials = pm.Data("trials", counts.trials, dims="pair")
-        difference, log_cdf = theta[first] - theta[second], _LOG_CDFS[target.model]
-        for name, covariate in zip(effect_names(counts), counts.covariates.T, strict=True):
-            difference += pm.Normal(name, 0, EFFECT_SCALE) * pm.Data(
-                f"{name}_covariate", covariate, dims="pair"
-            )
-
-        def random(x: np.ndarray, trials: np.ndarray, rng: Any = None, size: Any = None) -> np.ndarray:
-            return 1.0 * rng.binomial(np.rint(trials).astype(np.int64), chances(target.model, x).win, size)
-
-        # A binomial without its coefficient, so that a tie can count as half a win.
-        pm.CustomDist(
-            "wins",
-            difference,
-            trials,
-            logp=lambda wins, x, trials: wins * log_cdf(x) + (trials - wins) * log_cdf(-x),
-            random=random,
-            observed=pm.Data("observed_wins", counts.wins, dims="pair"),
-            dims="pair",
-        )
+            left = pm.Data("left", seen.left.astype(int), dims=dims)
+            right = pm.Data("right", seen.right.astype(int), dims=dims)
+            predictor = score[left] - score[right]
+        if panel := target.panel:
+            deviation = pm.StudentT("deviation", nu=JUDGE_TAILS, mu=0, sigma=panel.spread, dims="judge")
+            typical = (pm.Data("typical", panel.typical, dims="judge") * deviation).sum()
+            reliability = pm.Deterministic("reliability", panel.level + deviation - typical, dims="judge")
+            gain = pt.concatenate([reliability, [1.0]])[pm.Data("judged_by", seen.judge, dims=unit)]
+            predictor *= gain[:, None] if isinstance(seen, Orders) else gain
+        if ORDER in target.names:
+            side = pm.Data("side", seen.covariates[..., 0], dims=dims)
+            predictor += pm.Normal(ORDER, 0, EFFECT_SCALE) * side
+        if (covariates := seen.covariates[..., target.terms] * units).any():
+            predictor += (pm.Data("covariates", covariates, dims=(*dims, "term")) * effect).sum(axis=-1)
+        predictor += pm.Data("offset", np.zeros(seen[0].shape), dims=dims)
+        if isinstance(seen, Orders):
+            _ranks(seen, predictor, dims)
+        else:
+            _wins(target, seen, predictor, unit)
+    model.built, model.evidence = len(model.named_vars), len(model.observed_RVs + model.potentials)
     return model
+
+
+def _score(target: Target, effect: Any) -> Any:
+    """Where all items are treated alike the scores sum to zero, since the data say nothing of their mean.
+    On a Support the variable leaves out the anchor, whose score is zero."""
+    prior = target.prior
+    if not isinstance(prior, Normal):
+        return _with_anchor(_uniform_on(prior, target))
+    scale = pm.Gamma("scale", prior.shape, prior.shape / prior.scale) if prior.learned else prior.scale
+    if not target.has_own:
+        return pm.ZeroSumNormal("score", sigma=scale, dims="item")
+    if target.by_item is None:
+        score = pm.ZeroSumNormal("own", sigma=scale, dims="item")
+    else:
+        mean = pm.Data("prior_mean", target.by_item[0], dims="item")
+        factor = pm.Data("prior_factor", target.by_item[1], dims="item")
+        score = mean + factor * pm.Normal("own", 0, scale, dims="item")
+    if target.loadings is not None:
+        features = pm.Data(
+            "features", (target.loadings * target.units)[:, target.terms], dims=("item", "term")
+        )
+        score += (features * effect).sum(axis=-1)
+    return pm.Deterministic("score", score, dims="item")
+
+
+def _wins(target: Target, seen: Duels, predictor: Any, unit: str) -> None:
+    """A binomial without its coefficient, so that a tie can count as half a win; or with a threshold."""
+    log_cdf, threshold = _LOG_CDFS[target.model], TIE in target.names
+
+    def logp(wins: Any, x: Any, trials: Any, ties: Any = None, tie: Any = None) -> Any:
+        if tie is None:
+            return wins * log_cdf(x) + (trials - wins) * log_cdf(-x)
+        decided = (wins - ties / 2) * log_cdf(x - tie) + (trials - wins - ties / 2) * log_cdf(-x - tie)
+        near, far = log_cdf(tie - abs(x)), log_cdf(-tie - abs(x))
+        return decided + ties * (near + pt.log1mexp(far - near))
+
+    def random(
+        x: Any, trials: Any, ties: Any = None, tie: Any = None, rng: Any = None, size: Any = None
+    ) -> Any:
+        rows = (
+            seen
+            if np.array_equal(trials, seen.trials)
+            else seen._replace(trials=trials, wins=0 * trials, ties=0 * trials)
+        )
+        return rows.replicate(target.model, x if size is None else np.broadcast_to(x, size), tie, rng)
+
+    if (
+        target.model == BTL
+        and not threshold
+        and (seen.trials == 1).all()
+        and np.isin(seen.wins, (0, 1)).all()
+    ):
+        pm.Bernoulli("wins", logit_p=predictor, observed=seen.wins, dims=unit)
+        return
+    inputs = [predictor, pm.Data("trials", seen.trials, dims=unit)]
+    inputs += [pm.Data("ties", seen.ties, dims=unit), pm.HalfNormal(TIE, EFFECT_SCALE)] if threshold else []
+    pm.CustomDist("wins", *inputs, logp=logp, random=random, observed=seen.wins, dims=unit)
+    if target.power != 1:
+        # Ties vary less than coins do, so the outcomes tell more than a binomial's.
+        pm.Potential("dispersion", (target.power - 1) * logp(seen.wins, *inputs).sum())
+
+
+def _ranks(seen: Orders, predictor: Any, dims: tuple[str, ...]) -> None:
+    """Plackett-Luce: each place is a choice among the items that are ranked no better."""
+
+    def logp(ranks: Any, worth: Any) -> Any:
+        left = pt.switch(ranks[..., None, :] >= ranks[..., None], worth[..., None, :], -1e30)
+        most = left.max(axis=-1)
+        chance = worth - most - pt.log(pt.exp(left - most[..., None]).sum(axis=-1))
+        return seen.trials * (chance * ((ranks > 0) & (ranks <= seen.choices[:, None]))).sum(axis=-1)
+
+    def random(worth: np.ndarray, rng: Any = None, size: Any = None) -> np.ndarray:
+        return seen.replicate(BTL, worth, None, rng)
+
+    pm.CustomDist(
+        "ranks",
+        predictor,
+        logp=logp,
+        random=random,
+        signature="(n)->(n)",
+        dtype="int64",
+        observed=seen.ranks,
+        dims=dims,
+    )
 
 
 def _with_anchor(score: Any) -> Any:
@@ -172,7 +278,7 @@ def _quietly() -> Iterator[None]:
 
 def pymc_draws(target: Target, chains: int, draws: int, seed: int, starts: np.ndarray | None = None) -> Draws:
     """``pm.sample`` on the model. ``starts`` has a row of scores for each chain on a Support."""
-    anchored = isinstance(target.prior, Support)
+    anchored, names = target.anchored, [f"item {item}" for item in range(target.items)]
     settings = {"mode": "FAST_COMPILE"} if anchored else {}
     with interruptible(), _quietly(), pytensor.config.change_flags(**settings):
         trace = pm.sample(
@@ -184,15 +290,8 @@ def pymc_draws(target: Target, chains: int, draws: int, seed: int, starts: np.nd
             initvals=None if starts is None else [{"score": row[1:]} for row in starts],
             progressbar=False,
             compute_convergence_checks=False,
-            model=build_model(target, [str(item) for item in range(target.items)]),
+            # PyMC 6 would otherwise hand over to nutpie.
+            nuts_sampler="pymc",
+            model=build_model(target, names, target.outcomes.totals()),
         )
-    posterior, kept = trace["posterior"], trace["sample_stats"]
-    scores = np.pad(posterior["score"].to_numpy(), [(0, 0), (0, 0), (int(anchored), 0)])
-    statistics = {"diverging": np.zeros((chains, draws), bool)}
-    statistics |= {
-        name: kept[name].to_numpy() for name in ("diverging", "energy", "accepted") if name in kept
-    }
-    scale = posterior["scale"].to_numpy() if "scale" in posterior else None
-    names = effect_names(target.pairs)
-    effects = np.dstack([posterior[name] for name in names]) if names else None
-    return Draws(scores, f"PyMC's {'ranking step' if anchored else 'NUTS'}", statistics, scale, effects)
+    return draws_of(trace, target, names, f"PyMC's {'ranking step' if anchored else 'NUTS'}")

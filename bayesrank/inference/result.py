@@ -1,7 +1,7 @@
 """What ``posterior`` returns."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,29 +11,29 @@ import pandas as pd
 
 from bayesrank.arguments import MODELS, whole_number
 from bayesrank.data.comparisons import Comparisons
+from bayesrank.data.rankings import Rankings
 from bayesrank.errors import InputError
-from bayesrank.fitting.caveats import effect_sentences, on_components, on_groups
+from bayesrank.fitting.caveats import effect_sentences, on_components, on_existence, on_groups
 from bayesrank.fitting.estimate import under_prior
 from bayesrank.fitting.reliability import Reliability
-from bayesrank.fitting.result import Fit, Options
+from bayesrank.fitting.result import Fit
 from bayesrank.fitting.uncertainty import Uncertainty, effects_table
 from bayesrank.inference import orders
 from bayesrank.inference.diagnostics import Diagnostics, Sample
 from bayesrank.inference.libraries import load
+from bayesrank.inference.predictive import busiest_pairs
 from bayesrank.inference.prior_check import SupportCheck, check_support
 from bayesrank.inference.target import Target
-from bayesrank.inference.trace import build_trace, replicate
+from bayesrank.inference.trace import build_trace, observations
 from bayesrank.model.graph import Graph
-from bayesrank.model.terms import effect_names
+from bayesrank.model.terms import ORDER
 from bayesrank.outputs import replacing
-from bayesrank.priors import DEFAULT_PRIOR, MOST_RADIUS, Prior, Support
+from bayesrank.priors import DEFAULT_PRIOR, MOST_RADIUS, NormalByItem, Prior, Support
 from bayesrank.results import Result, counted
 from bayesrank.support import api as sequential
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_PREDICTIVE_DRAWS = 400
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,14 +46,15 @@ class Posterior(Result):
     items: pd.Index
     #: The data as sampled: the anchor of a Support comes first.
     comparisons: Comparisons
+    prior: Prior | NormalByItem
     _target: Target
     _sample: Sample
+    #: With the same terms; None without comparisons.
+    _fit: Fit | None
     _groups: tuple[str, ...]
     _seed: int
-
-    @property
-    def prior(self) -> Prior:
-        return self._target.prior
+    #: The user's own trace.
+    _given: Any = None
 
     @property
     def anchor(self) -> str | None:
@@ -70,18 +71,35 @@ class Posterior(Result):
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """By term: the mean as ``estimate``, the sd as ``se``, and the 95% interval from low to high."""
-        draws = np.concatenate(self._sample.draws.theta)[:, len(self.items) :]
-        columns = [draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.025, 0.975], axis=0)]
-        return effects_table(effect_names(self._target.pairs), columns)
+        """By term: the mean as ``estimate``, the sd as ``se``, and the 95% interval from low to high.
+
+        The other scalar variables of a given trace follow.
+        """
+        target, draws = self._target, self._sample.draws
+        scalars = {name: values for name, values in draws.others.items() if values.ndim == 2}
+        effects = np.dstack([draws.theta[..., target.items :] / target.units, *scalars.values()])
+        return effects_table([*target.names, *scalars], _summary(effects))
+
+    @cached_property
+    def judges(self) -> pd.DataFrame | None:
+        """As in ``fit``. Under ``judge_effects`` a reliability is its posterior mean, with an interval."""
+        if (table := self._fit and self._fit.judges) is None or not self._target.panel:
+            return table
+        columns = np.transpose(_summary(self._sample.draws.others["reliability"]))
+        drawn = pd.DataFrame(columns, list(self._target.judges), ["reliability", "se", "low", "high"])
+        before, after = (list(side) for side in np.split(table.columns, [list(table).index("reliability")]))
+        return table[before].join(drawn).join(table[after[1:]])
 
     @cached_property
     def _reliability(self) -> Reliability:
         target, centred = self._target, self._scores - self._scores.mean(axis=-1, keepdims=True)
-        learned = under_prior(self.comparisons, target.model, Graph(target.pairs), DEFAULT_PRIOR)
-        low, high = np.quantile(centred, [0.025, 0.975], axis=(0, 1))
-        shown = {"score": centred.mean(axis=(0, 1)), "low": low, "high": high}
-        return Reliability(Uncertainty(learned), shown, self.prior)
+        if self._fit:
+            estimate = self._fit._estimate
+        else:
+            estimate = under_prior(self.comparisons, target.model, Graph(target.pairs), DEFAULT_PRIOR)
+        score, _, low, high = _summary(centred)
+        prior = DEFAULT_PRIOR if isinstance(self.prior, NormalByItem) else self.prior
+        return Reliability(Uncertainty(estimate), {"score": score, "low": low, "high": high}, prior)
 
     @property
     def order_found(self) -> bool:
@@ -108,12 +126,23 @@ class Posterior(Result):
     @cached_property
     def trace(self) -> Any:
         """For ArviZ: ``score`` (without the anchor, a constant), any effects, and a learned ``scale``."""
-        return build_trace(self.comparisons, self._target, self._sample.draws, self._groups, self._seed)
+        if self._given is not None:
+            return self._given
+        return build_trace(self.comparisons.items, self._target, self._sample.draws, self._groups, self._seed)
 
-    @cached_property
+    @property
     def model(self) -> Any:
-        """The PyMC model, to extend and to give to ``pm.sample``."""
-        return load("bayesrank.inference.model").build_model(self._target, self.comparisons.items)
+        """The PyMC model. Once it has been extended and its ``with`` block is over, this is a new one."""
+        if "_model" not in vars(self) or vars(self)["_model"].is_spent():
+            target, (seen, row) = self._target, observations(self._target.outcomes, self._scores[..., 0].size)
+            if target.anchored:  # its step evaluates the model in plain NumPy
+                seen, row = target.outcomes.totals(), None
+            unit, build = (
+                "total" if row is None else "observation",
+                load("bayesrank.inference.model").build_model,
+            )
+            vars(self)["_model"] = build(target, self.comparisons.items, seen, unit)
+        return vars(self)["_model"]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trace as NetCDF, which ``arviz.from_netcdf`` reads."""
@@ -189,7 +218,10 @@ class Posterior(Result):
     @cached_property
     def _likelihood_support(self) -> Support | None:
         """Where the MLE and the GLR are taken: the prior's support, its box if there are too many items for
-        gaps, and under Normal the largest box. None if there are too many for that."""
+        gaps, and under Normal the largest box. None if there are too many for that, or terms it lacks."""
+        target = self._target
+        if {*target.names} - {ORDER} or target.panel or isinstance(self.comparisons, Rankings):
+            return None
         if len(self.items) > sequential.MOST_ITEMS:
             return None
         if not isinstance(self.prior, Support):
@@ -198,12 +230,8 @@ class Posterior(Result):
         return self.prior if small else Support(self.prior.radius, 0, self.prior.norm)
 
     @cached_property
-    def _fit(self) -> Fit:
-        return Fit.of(self.comparisons, Options(self._model_name, bool(self._target.pairs.effects)))
-
-    @cached_property
     def _mle_ranking(self) -> np.ndarray:
-        if not len(self.comparisons):
+        if not self._fit:
             return self._consensus.ranking  # every ranking is as likely
         if isinstance(self.prior, Support) and self._likelihood_support is not None:
             wins = self.comparisons.win_matrix()
@@ -225,14 +253,13 @@ class Posterior(Result):
     @cached_property
     def table(self) -> pd.DataFrame:
         """By item, best first: the mean score, its error, sd, 95% interval and chance of being best."""
-        mean, error = orders.batch_mean(self._scores)
-        low, high = np.quantile(self._scores, [0.025, 0.975], axis=(0, 1))
+        (mean, sd, low, high), error = _summary(self._scores), orders.batch_mean(self._scores)[1]
         best = np.bincount(self._scores.argmax(axis=-1).ravel(), minlength=len(mean))
         columns = {
             "rank": np.argsort(self._consensus.ranking) + 1,
             "score": mean,
             "error": error,
-            "sd": self._scores.std(axis=(0, 1)),
+            "sd": sd,
             "low": low,
             "high": high,
             "p_best": best / best.sum(),
@@ -245,12 +272,13 @@ class Posterior(Result):
         """For each pair, the probability that ``ranking`` has it right, beside the GLR statistic.
 
         ``log_odds`` is what the GLR stands in for; it is missing where no draw disagreed. With more than 100
-        items only neighbours are listed, and there is no GLR.
+        items only neighbours are listed. Then, or with terms beyond the order effect, there is no GLR.
         """
         ranking, support = self._consensus.ranking, self._likelihood_support
         places = np.arange(len(ranking))
+        few = len(ranking) <= sequential.MOST_ITEMS
         upper, lower = ranking[
-            np.array(np.triu_indices(len(ranking), 1) if support else (places[:-1], places[1:]))
+            np.array(np.triu_indices(len(ranking), 1) if few else (places[:-1], places[1:]))
         ]
         right, wrong = self._sample.above[upper, lower], self._sample.above[lower, upper]
         columns = {
@@ -278,29 +306,32 @@ class Posterior(Result):
         chains, draws = self._scores.shape[:2]
         anchor = "" if self.anchor is None else f" with {self.anchor!r} at zero"
         prior = "a normal prior with a learned scale" if self.prior == DEFAULT_PRIOR else self.prior
+        prior = "a normal prior by item" if isinstance(prior, NormalByItem) else prior
+        source = f"({self._model_name}) under {prior}" if self._given is None else "from the given trace"
+        sampler = f" by {self.diagnostics.sampler}" * (self._given is None)
         return (
-            f"Posterior of {counted(len(self.items), 'item')} ({self._model_name}) "
-            f"under {prior}{anchor}: "
-            f"{chains} chains of {draws:,} draws by {self.diagnostics.sampler}. "
-            f"{self._reliability.sentence()}"
+            f"Posterior of {counted(len(self.items), 'item')} {source}{anchor}: "
+            f"{chains} chains of {draws:,} draws{sampler}. {self._reliability.sentence()}"
         )
 
     def left_to_prior(self) -> list[str]:
         """Sentences on what the data leave open, so that the prior alone decides it."""
-        if not len(self.comparisons):
+        if not self._fit:
             return ["There are no comparisons, so this is the prior."]
         if self._fit.mle_exists:
             return []
         found = self._fit.existence
         said = on_groups(found, "Any order between groups comes from the prior, not from the data.")
         # On a Support no lead is unbounded, and support_check says if the radius holds an item back.
-        return said + (on_components(found, "the prior") if self.anchor is None else [])
+        said += on_components(found, "the prior") if self.anchor is None else []
+        of_terms = replace(found, groups=[], unbeaten=[], winless=[], repairs=[])
+        return said + on_existence(self._fit._estimate, of_terms, "the prior")
 
     @property
     def warnings(self) -> list[str]:
         """Every caveat: on the draws, the support, the reading, and data that the model does not suit."""
         of_prior = self.support_check.notes() if isinstance(self.prior, Support) else []
-        misfits = self._fit.checks.warnings if len(self.comparisons) else []
+        misfits = self._fit.checks.warnings if self._fit else []
         doubt = [] if self.reliable else [self.verdict]
         return [*doubt, *of_prior, *self.comparisons.notes(), *self.left_to_prior(), *misfits]
 
@@ -342,11 +373,12 @@ class Posterior(Result):
 
         if not len(self.comparisons):
             raise InputError("Without comparisons there is nothing to predict. Use the rank heat map.")
-        theta, pairs = np.concatenate(self._sample.draws.theta), self._target.pairs
-        counts = pairs.take(np.argsort(-pairs.trials, kind="stable")[: whole_number("most", most, 1)])
-        some = theta[:: max(1, len(theta) // _PREDICTIVE_DRAWS)]
-        fresh = replicate(self._target.model, counts, some, np.random.default_rng(self._seed))
-        names = self._names.to_numpy()[np.column_stack([counts.first, counts.second])]
-        return plot_predictive(
-            counts.wins / counts.trials, fresh / np.maximum(np.rint(counts.trials), 1), names, ax
-        )
+        rng, most = np.random.default_rng(self._seed), whole_number("most", most, 1)
+        observed, fresh, pairs = busiest_pairs(self._target, self._sample.draws, most, rng)
+        return plot_predictive(observed, fresh, self._names.to_numpy()[pairs], ax)
+
+
+def _summary(draws: np.ndarray) -> list[np.ndarray]:
+    """The mean, the sd and the 95% interval of each variable."""
+    flat = np.concatenate(draws)
+    return [flat.mean(axis=0), flat.std(axis=0), *np.quantile(flat, [0.025, 0.975], axis=0)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesrank.data.comparisons import Comparisons
-from bayesrank.data.reading import read_comparisons
+from bayesrank.data.reading import read_observations
 from bayesrank.data.table import cell_text
 from bayesrank.errors import InputError
 from bayesrank.studies.runs import Runs
@@ -20,9 +20,11 @@ def read(data: Any, reading: dict[str, Any]) -> Comparisons:
             )
         data = data.wins[0]
     try:
-        comparisons = read_comparisons(data, **reading)
+        comparisons = read_observations(data, **reading)
     except InputError:
-        if any(reading.values()) or not (names := _items_of_blank_matrix(data)):
+        if any(value is not None for value in reading.values()) or not (
+            names := _items_of_blank_matrix(data)
+        ):
             raise
         return Comparisons.from_codes(names, [], [], [])
     # Rows that number their items from zero mean what a win matrix does, whichever item comes up first.

@@ -5,13 +5,16 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from click.testing import CliRunner
+from scipy.signal import lfilter
 from scipy.special import ndtr
 
 import bayesrank as br
 from bayesrank.cli import main
-from bayesrank.inference import orders, under_normal
-from bayesrank.inference.trace import observations
+from bayesrank.inference import density, hamiltonian, orders
+from bayesrank.inference.convergence import rhat_and_ess
+from bayesrank.inference.trace import holdings
 from bayesrank.risk.exact import pair_probabilities
 
 NAMES = ["=a", "$b_$", "c/é"]
@@ -52,6 +55,25 @@ def test_errors_match_the_spread_of_correlated_chains():
     assert error.mean() == pytest.approx(mean.std(), rel=0.08)
 
 
+def test_two_sound_chains_do_not_look_apart_in_one_of_many_pairs():
+    scores = np.random.default_rng(0).normal(size=(2, 1000, 400))
+    above, error = orders.pair_probabilities(scores)
+    np.testing.assert_allclose(
+        above[[0, 399]], (scores[..., [0, 399], None] > scores[..., None, :]).mean((0, 1))
+    )
+    assert error.max() < 0.02
+    scores[0, :, 0] += 2
+    assert orders.pair_probabilities(scores)[1][0, 1] > 0.15
+
+
+def test_rhat_and_ess_are_those_of_arviz():
+    noise = np.random.default_rng(0).normal(size=(3, 301))
+    draws = np.dstack([lfilter([1], [1, -memory], noise) for memory in (-0.8, 0, 0.5, 0.9, 0.999)])
+    draws = np.dstack([draws, draws.round()])
+    theirs = xarray.Dataset({"x": (("chain", "draw", "variable"), draws)})
+    np.testing.assert_allclose(rhat_and_ess(draws), [az.rhat(theirs)["x"], az.ess(theirs)["x"]], rtol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_least_kendall_ranking_beats_every_other(seed):
     upper = np.triu(np.random.default_rng(seed).random((6, 6)), 1)
@@ -80,17 +102,15 @@ def test_the_trace_survives_netcdf_with_every_group(result, tmp_path):
     assert trace["prior_predictive"]["wins"].std() > trace["posterior_predictive"]["wins"].std()
     theta = result.draws.iloc[0].to_numpy()
     total = -(WINS.to_numpy() * np.logaddexp(0, theta - theta[:, None])).sum()
-    assert trace["log_likelihood"]["outcome"].shape[-1] == 37  # 35 whole outcomes, and two halves
-    assert float(trace["log_likelihood"]["outcome"][0, 0].sum()) == pytest.approx(total)
+    assert trace["log_likelihood"]["wins"].shape[-1] == 37  # 35 whole outcomes, and two halves
+    assert float(trace["log_likelihood"]["wins"][0, 0].sum()) == pytest.approx(total)
 
 
 @pytest.mark.parametrize("most", [5, 20, 1000])
 def test_bundling_observations_loses_no_comparison(most):
-    held = observations(rows := br.read_comparisons(WINS), most)
+    held = holdings(counts := np.array([7, 1, 9, 25, 4]), most)
     assert held.shape[1] <= most
-    np.testing.assert_allclose(
-        held.sum(axis=1), np.append(rows.share, 1 - rows.share) * np.tile(rows.weight, 2)
-    )
+    np.testing.assert_allclose(held.sum(axis=1), counts)
 
 
 def test_loo_prefers_the_model_that_made_the_data(monkeypatch):
@@ -175,8 +195,9 @@ def test_trusted_draws_of_a_model_that_does_not_fit_say_so():
 
 def test_a_refit_of_another_size_compiles_nothing():
     br.posterior(WINS, draws=500)
+    compiled = len(density.potential.signatures), len(hamiltonian._run.signatures)
     br.posterior(np.ones((6, 6)) - np.eye(6), br.Normal(1, learned=True), "thurstone", draws=500)
-    assert len(under_normal._log_density.signatures) == 1
+    assert (len(density.potential.signatures), len(hamiltonian._run.signatures)) == compiled
 
 
 def test_plots_draw_the_results_and_take_names_as_text(result):

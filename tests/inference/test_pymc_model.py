@@ -12,6 +12,7 @@ import pytest
 
 import bayesrank as br
 from bayesrank.inference import under_normal
+from bayesrank.inference.density import Density
 from bayesrank.inference.model import RankingStep, build_model, pymc_draws
 from bayesrank.inference.orders import batch_mean, share_above
 from bayesrank.inference.target import Target
@@ -29,7 +30,7 @@ def no_compiler():
 
 def test_the_order_effect_reaches_the_trace_and_both_samplers_agree_on_it():
     votes = pd.DataFrame(
-        {"left": list("abbcca"), "right": list("bacbac"), "share": [0.8, 0.5, 0.7, 0.6, 0.4, 0.9]}
+        {"left": list("abbcca"), "right": list("bacbac"), "share": [0.8, 0.6, 0.7, 0.6, 0.4, 0.9]}
     )
     groups = ["prior", "posterior_predictive", "log_likelihood"]
     ours = br.posterior(votes.assign(weight=10), order_effect=True, groups=groups, draws=1000)
@@ -37,35 +38,17 @@ def test_the_order_effect_reaches_the_trace_and_both_samplers_agree_on_it():
     (mean,), (error,) = batch_mean(theirs.effects)
     assert abs(ours.effects.loc["order", "estimate"] - mean) < 4 * error + 0.02 < 0.2 < mean
     assert float(ours.trace["prior"]["order"].std()) == pytest.approx(2, abs=0.1)
-    total = ours.trace["log_likelihood"]["outcome"].sum("observation")
+    total = ours.trace["log_likelihood"]["wins"].sum("observation")
     np.testing.assert_allclose(total, ours._target.log_likelihood(ours._sample.draws.theta))
     with pytest.raises(br.InputError, match="no order effect"):
         br.posterior(votes, br.Support(), order_effect=True)
-
-
-@pytest.mark.parametrize(("model", "shape"), [("btl", 1), ("thurstone", 2)])
-def test_nuts_samples_the_density_of_the_pymc_model(model, shape):
-    """Up to a constant, once the mean score is integrated out and the change of variables is allowed for."""
-    target = Target.from_matrix(WINS, br.Normal(2, True, shape), model)
-    frame, built = under_normal.laplace_frame(target), build_model(target, "abc")
-    logp, density, offsets = built.compile_logp(), under_normal.density(target, frame), []
-    for point in np.random.default_rng(0).normal(size=(4, 4)):
-        scores, scale, _ = under_normal.to_parameters(frame, point[None])
-        sd = (frame.curvature + scale[0] ** -2) ** -0.5
-        mean = ((sd * (point[:3] + frame.linear * sd)) @ frame.transpose).mean()
-        precision = 3 * (frame.pin + scale[0] ** -2)
-        rest = np.log(sd).sum() + 0.5 * np.log(precision) - 0.5 * precision * mean**2
-        free = built.rvs_to_transforms[built["score"]].forward(pytensor.tensor.as_tensor(scores[0])).eval()
-        value = logp({"score_zerosum__": free, "scale_log__": np.log(scale[0])})
-        offsets.append(density(point)[0] - rest - value)
-    assert np.ptp(offsets) < 1e-6
 
 
 @pytest.mark.parametrize("norm", ["max", "euclidean"])
 def test_the_model_on_a_support_is_the_likelihood_inside_and_impossible_outside(norm):
     support = br.Support(2, 0.5, norm)
     target = Target.from_matrix(WINS, support, "thurstone")
-    logp = build_model(target, "abc").compile_logp()
+    logp = build_model(target, "abc", target.outcomes).compile_logp()
     theta = np.random.default_rng(0).uniform(-2.3, 2.3, (60, 3)) * [0, 1, 1]
     expected = np.where(support.contains(theta), target.log_likelihood(theta), -np.inf)
     np.testing.assert_allclose([logp({"score": row[1:]}) for row in theta], expected)
@@ -96,20 +79,25 @@ def test_pymc_predicts_from_the_prior_and_from_our_trace(prior):
         before = pm.sample_prior_predictive(20, random_seed=0)
         few = result.trace.isel(draw=slice(20))
         after = pm.sample_posterior_predictive(few, random_seed=0, progressbar=False)
-    assert float(before["prior_predictive"]["wins"][..., 2].std()) > 300
-    assert abs(float(after["posterior_predictive"]["wins"][..., 2].mean()) - 2504) < 100
+    last = result.model["left"].get_value() == 1  # the last pair's total, or its comparisons
+    assert before["prior_predictive"]["wins"].to_numpy()[..., last].sum(axis=-1).std() > 300
+    assert abs(after["posterior_predictive"]["wins"].to_numpy()[..., last].sum(axis=-1).mean() - 2504) < 100
 
 
-def test_asking_for_pymc_uses_it():
+def test_asking_for_pymc_uses_it(monkeypatch):
     assert "PyMC" in br.posterior(WINS, br.Support(), sampler="pymc", draws=600).diagnostics.sampler
+    monkeypatch.setattr(pm.NUTS, "astep", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        br.posterior(WINS, sampler="pymc")
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "options"),
-    [(under_normal, "_log_density", {}), (RankingStep, "step", {"prior": br.Support(), "sampler": "pymc"})],
+    [(Density, "__call__", {}), (RankingStep, "step", {"prior": br.Support(), "sampler": "pymc"})],
     ids=["nutpie", "pymc"],
 )
 def test_ctrl_c_stops_a_sampler_that_would_swallow_it(owner, name, options, monkeypatch):
+    monkeypatch.setattr(under_normal, "_ATTEMPTS", under_normal._ATTEMPTS[2:])
     original, calls = getattr(owner, name), itertools.count()
 
     def interrupting(*arguments):

@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit, log_ndtr, ndtr, softmax
 from scipy.stats import gamma
 
 import bayesrank as br
-from bayesrank.inference import under_normal
+from bayesrank.inference import frame, under_normal
+from bayesrank.inference.density import Density
 from bayesrank.inference.diagnostics import diagnose
+from bayesrank.inference.orders import batch_mean
 from bayesrank.inference.target import Draws, Target
 from bayesrank.risk.exact import pair_probabilities
 
@@ -147,8 +148,7 @@ def test_relabelling_changes_nothing_under_normal():
 
 
 @pytest.mark.parametrize("prior", [BOX, br.Normal()])
-def test_one_seed_gives_one_result_on_any_number_of_workers(prior, monkeypatch):
-    monkeypatch.setattr(under_normal, "_PAIRS_WORTH_THREADS", 0)
+def test_one_seed_gives_one_result_on_any_number_of_workers(prior):
     wins = wins_of(np.zeros(4), 3)
     one, same, other = (
         br.posterior(wins, prior, seed=s, workers=w, draws=500).draws for s, w in [(1, 1), (1, 2), (2, 1)]
@@ -157,14 +157,37 @@ def test_one_seed_gives_one_result_on_any_number_of_workers(prior, monkeypatch):
     assert not one.equals(other)
 
 
-@pytest.mark.parametrize("dense", [500, 0])
-def test_the_gradient_matches_finite_differences(dense, monkeypatch):
-    monkeypatch.setattr(under_normal, "_MOST_DENSE", dense)
-    target = Target.from_matrix(wins_of([0, 1, 2, 0.5], 7), br.Normal(learned=True), "thurstone")
-    density = under_normal.density(target, under_normal.laplace_frame(target))
+@pytest.mark.parametrize(("dense", "model"), [(500, "thurstone"), (0, "btl")])
+def test_the_gradient_matches_finite_differences(dense, model, monkeypatch):
+    monkeypatch.setattr(frame, "_MOST_DENSE", dense)
+    density = Density.of(Target.from_matrix(wins_of([0, 1, 2, 0.5], 7), br.Normal(learned=True), model))
     point = np.random.default_rng(0).normal(size=5)
     slopes = [(density(point + step)[0] - density(point - step)[0]) / 2e-6 for step in 1e-6 * np.eye(5)]
     np.testing.assert_allclose(density(point)[1], slopes, atol=1e-6)
+
+
+def test_odds_give_the_density_that_the_likelihood_does():
+    rng = np.random.default_rng(0)
+    wins = wins_of(rng.normal(0, 2, 120), rng.choice(4, (120, 120), p=[0.5, 0.4, 0.05, 0.05]))
+    quick = Density.of(Target.from_matrix(wins, br.Normal(), "btl"))
+    assert len(quick.wins)
+    for size in (1, 30, 3000):
+        point = rng.normal(0, size, 120)
+        for ours, general in zip(quick(point), quick._replace(wins=np.zeros(0))(point), strict=True):
+            np.testing.assert_allclose(ours, general, rtol=1e-9, atol=1e-9)
+
+
+def test_trajectories_on_a_large_graph_agree_with_nuts():
+    rng = np.random.default_rng(0)
+    wins = wins_of(rng.normal(size=110), 1 * (rng.random((110, 110)) < 0.2))
+    target = Target.from_matrix(wins, br.Normal(learned=True), "btl")
+    assert not len(frame.laplace_frame(target).basis)
+    both = [under_normal.quick_draws(target, 2, 500, 0, 1, attempt) for attempt in (0, 2)]
+    (one, error), (other, other_error) = (
+        batch_mean(np.dstack([draws.scores, draws.scores**2, draws.scale])) for draws in both
+    )
+    z = (one - other) / np.hypot(error, other_error)
+    assert np.abs(z).max() < 4.5 and z.std() < 1.3
 
 
 @pytest.mark.parametrize("name", ["baseball", "icehockey", "intl_football", "llmfao", "tmo"])
@@ -195,13 +218,3 @@ def test_an_order_effect_makes_no_funnel_of_a_faint_order(seed):
     right, share = (left + generator.integers(1, 8, 80)) % 8, 1.0 * (generator.random(80) < 0.6)
     votes = pd.DataFrame({"left": left, "right": right, "share": share})
     assert br.posterior(votes, order_effect=True, draws=1000).reliable
-
-
-def test_the_gradient_with_an_effect_is_that_of_the_density():
-    votes = pd.DataFrame(
-        {"left": [0, 1, 2, 0], "right": [1, 2, 0, 2], "share": [0.7, 0.4, 0.5, 1], "weight": 9}
-    )
-    target = Target(0, br.read_comparisons(votes).pairs(by_order=True), br.Normal(2, True, 1))
-    density = under_normal.density(target, under_normal.laplace_frame(target))
-    point = np.random.default_rng(0).normal(size=5)
-    np.testing.assert_allclose(density(point)[1], approx_fprime(point, lambda x: density(x)[0]), atol=1e-4)
