@@ -1,28 +1,30 @@
-"""Effective samples a second against a plain row-by-row PyMC model, and the cost of hard cases.
+"""Effective samples a second beside the quickest peers, and the cost of hard cases.
 
-    python -m benchmarks.posterior [FILE]
-
-FILE defaults to the public llmfao.csv beside the checkout, and to simulated data of its size without it.
+python -m benchmarks.posterior [speed] [sizes] [hard_cases]
 """
 
-import sys
 import time
-from pathlib import Path
+import warnings
+from importlib.util import find_spec
 
 import arviz as az
 import numpy as np
+import nutpie
 import pymc as pm
+import xarray
 from scipy.special import expit
 
 import bayesrank as br
 from bayesrank.data.comparisons import Comparisons
 from bayesrank.risk.exact import pair_probabilities
-from benchmarks.timing import duration, print_table
+from benchmarks.timing import duration, print_table, run_sections
+
+CHAINS, DRAWS, WARM_UP = 4, 1000, 300
 
 
 def timed(call, *arguments, **options):
-    start = time.perf_counter()
-    return call(*arguments, **options), time.perf_counter() - start
+    start = time.process_time()
+    return call(*arguments, **options), time.process_time() - start
 
 
 def simulated(items, rows):
@@ -33,41 +35,86 @@ def simulated(items, rows):
     return Comparisons.from_codes(list(map(str, range(items))), left, right, won)
 
 
-def row_by_row(rows):
-    """The same posterior as a textbook writes it, with PyMC's defaults."""
-    with pm.Model():
-        score = pm.ZeroSumNormal("score", sigma=1.5, shape=len(rows.items))
-        chance = pm.math.sigmoid(score[rows.left] - score[rows.right])
-        pm.Potential(
-            "outcomes",
-            rows.weight * (rows.share * pm.math.log(chance) + (1 - rows.share) * pm.math.log(1 - chance)),
-        )
-        return pm.sample(chains=4, cores=1, random_seed=0, progressbar=False)
+def by_nutpie(rows):
+    """Each sampler is compiled here, untimed, and gives a function that draws chain x draw x item."""
+    pairs = rows.pairs()
+    with pm.Model() as model:
+        score = pm.ZeroSumNormal("score", pm.Exponential("scale", scale=2.5), shape=pairs.items)
+        gaps = score[pairs.first.astype(int)] - score[pairs.second.astype(int)]
+        pm.Binomial("wins", pairs.trials.astype(int), logit_p=gaps, observed=pairs.wins.astype(int))
+    compiled = nutpie.compile_pymc_model(model)
+    options = {
+        "draws": DRAWS,
+        "tune": WARM_UP,
+        "chains": CHAINS,
+        "cores": 1,
+        "seed": 0,
+        "progress_bar": False,
+    }
+    return lambda: nutpie.sample(compiled, **options)["posterior"]["score"].to_numpy()
 
 
-def ours(data, *arguments):
-    return br.posterior(data, *arguments, workers=1)
+def by_numpyro(rows):
+    import jax
+    import numpyro
+    from numpyro import distributions, infer
+
+    pairs = rows.pairs()
+    wins, losses = pairs.wins.astype("f"), pairs.losses.astype("f")
+
+    def model():
+        scale = numpyro.sample("scale", distributions.Exponential(1 / 2.5))
+        score = numpyro.sample("score", distributions.ZeroSumNormal(scale, (pairs.items,)))
+        gaps = score[pairs.first] - score[pairs.second]
+        numpyro.factor("wins", -((wins + losses) * jax.nn.softplus(-gaps) + losses * gaps).sum())
+
+    def chain(key):
+        mcmc = infer.MCMC(infer.NUTS(model), num_warmup=WARM_UP, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(key)
+        return mcmc.get_samples()["score"]
+
+    keys = jax.random.split(jax.random.PRNGKey(0), CHAINS)
+    compiled = jax.jit(chain).lower(keys[0]).compile()
+    return lambda: np.array([compiled(key) for key in keys])
 
 
-def speed(rows):
-    table = []
-    for name, sample in (("PyMC, row by row", row_by_row), ("bayesrank", lambda rows: ours(rows).trace)):
-        for call in ("first", "second"):
-            trace, seconds = timed(sample, rows)
-            ess = float(az.ess(trace)["score"].min())
+def by_bayesrank(rows):
+    ours(simulated(300, 6000))
+    return lambda: ours(rows, chains=CHAINS, draws=DRAWS).draws.to_numpy().reshape(CHAINS, DRAWS, -1)
+
+
+def ours(data, *arguments, **options):
+    return br.posterior(data, *arguments, workers=1, **options)
+
+
+def speed():
+    """The same posterior from each sampler. Only bayesrank's time includes its diagnostics."""
+    samplers = {"bayesrank": by_bayesrank, "nutpie, PyMC model of pair totals": by_nutpie}
+    samplers |= {"numpyro, float32": by_numpyro} if find_spec("numpyro") else {}
+    for items in (300, 2000):
+        rows, first, table = simulated(items, 20 * items), None, []
+        for name, prepare in samplers.items():
+            scores, seconds = timed(prepare(rows))
+            ess = az.ess(xarray.Dataset({"x": (("chain", "draw", "item"), scores)}))["x"].to_numpy()
+            mean, variance = scores.mean(axis=(0, 1)), scores.var(axis=(0, 1)) / ess
+            first = first or (mean, variance)
+            apart = np.sqrt(np.mean((mean - first[0]) ** 2 / (variance + first[1])))
             table.append(
                 {
-                    "One core": name,
-                    "Call": call,
-                    "Time": duration(seconds),
-                    "Least ESS": round(ess),
-                    "ESS/s": round(ess / seconds),
+                    "Sampler": name,
+                    "Items": items,
+                    "CPU time": duration(seconds),
+                    "Least ESS": round(ess.min()),
+                    "ESS/s": round(ess.min() / seconds),
+                    "Means apart, in errors": f"{apart:.2f}" if apart else "",
                 }
             )
-    print_table(table)
+        print_table(table)
 
 
 def sizes():
+    """The cost follows the pairs and not the rows."""
+    ours(simulated(10, 1000))
     table = []
     for items, rows in ((10, 1000), (10, 1_000_000), (60, 10_000), (60, 1_000_000), (600, 10_000)):
         result, seconds = timed(ours, simulated(items, rows))
@@ -85,6 +132,7 @@ def sizes():
 
 
 def hard_cases():
+    """On a support."""
     rng, table = np.random.default_rng(0), []
     cases = {
         "3 items, 13 a pair": ([0, 0.5, 1], 13),
@@ -117,9 +165,5 @@ def hard_cases():
 
 
 if __name__ == "__main__":
-    file = Path(
-        sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "data" / "llmfao.csv"
-    )
-    speed(br.read_comparisons(file) if len(sys.argv) > 1 or file.exists() else simulated(59, 8931))
-    sizes()
-    hard_cases()
+    warnings.simplefilter("ignore")
+    run_sections(speed, sizes, hard_cases)
