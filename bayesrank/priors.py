@@ -152,6 +152,9 @@ class NormalByItem:
     def __repr__(self) -> str:
         return "a Normal prior by item (which only posterior takes)"
 
+    def __float__(self) -> float:
+        raise InputError(f"this is {self!r}.")  # for callers that take scores in place of a prior
+
     def over(self, items: Sequence[str]) -> np.ndarray:
         """These items' means, and their factors."""
         rows = []

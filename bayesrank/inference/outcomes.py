@@ -175,7 +175,7 @@ def predict(outcomes: Outcomes, model: int, at: Parameters, rng: np.random.Gener
 
 
 def take(outcomes: Kind, rows: np.ndarray) -> Kind:
-    return outcomes._make(column[rows] for column in outcomes)  # type: ignore[return-value]
+    return type(outcomes)(*(column[rows] for column in outcomes))
 
 
 def kinds_of(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

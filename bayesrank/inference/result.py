@@ -83,7 +83,8 @@ class Posterior(Result):
     @cached_property
     def judges(self) -> pd.DataFrame | None:
         """As in ``fit``. Under ``judge_effects`` a reliability is its posterior mean, with an interval."""
-        if (table := self._fit and self._fit.judges) is None or not self._target.panel:
+        table = self._fit.judges if self._fit else None
+        if table is None or not self._target.panel:
             return table
         columns = np.transpose(_summary(self._sample.draws.others["reliability"]))
         drawn = pd.DataFrame(columns, list(self._target.judges), ["reliability", "se", "low", "high"])

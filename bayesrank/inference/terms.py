@@ -22,7 +22,7 @@ def target_of(
 ) -> Target:
     pairs, threshold, by_item = design.pairs, TIE in design.names, None
     if isinstance(prior, NormalByItem):
-        prior, by_item = prior.common, prior.over(comparisons.items)
+        by_item, prior = prior.over(comparisons.items), prior.common
     loadings = design.loadings if design.loadings is not None and design.loadings.any() else None
     if loadings is not None:
         pairs = pairs._replace(covariates=pairs.covariates * ~loadings.any(axis=0))

@@ -29,9 +29,8 @@ def _by_trajectories(
             pool.submit(run_chain, density.for_thread(), acceptance, thin, rng, halt, out)
             for rng, out in zip(np.random.default_rng([seed, thin]).spawn(len(points)), points, strict=True)
         ]
-        statistics = dict(
-            zip(STATISTICS, np.moveaxis([chain.result() for chain in chains], 2, 0), strict=True)
-        )
+        columns = np.stack([chain.result().T for chain in chains], axis=1)
+    statistics = dict(zip(STATISTICS, columns, strict=True))
     return points, statistics | {"diverging": statistics["diverging"] > 0}
 
 
