@@ -89,8 +89,8 @@ def sample(target: Target, chains: int, draws: int, seed: int, workers: int | No
         report = result.diagnostics
         if report.reliable and (attempt > 0 or not few or report.pair_error <= error_goal(chains, draws)):
             break
-        if attempt and not report.divergences and report.ess > _INDEPENDENT * chains * draws:
-            break  # only more draws can help
+        if attempt and not few and not report.divergences and report.ess > _INDEPENDENT * chains * draws:
+            break  # more draws would help, and cost less than NUTS
         if attempt and few and not (target.prior.learned or has_terms):
             return on_support.sample(target, chains, draws, seed, workers)
     return result
