@@ -19,7 +19,7 @@ from bayesrank.experiment.log import Event, context_in
 if TYPE_CHECKING:
     from bayesrank.experiment.ledger import Ledger
 
-_FRESH = 0.05
+_FRESH, _OFTEN_FRESH = 0.05, 0.4
 _THRESHOLD = math.log(1e4)
 # By link: 19 wins in 20. With more, a judge who always picks one side would pass, and be paid for ever.
 _MOST_LEAN = 2.94, 1.64
@@ -56,7 +56,7 @@ def _is_due(spent: int, per_doubling: int) -> bool:
     return spent >= 12 and spent % max(2 ** (spent.bit_length() - 1) // per_doubling, 4) == 0
 
 
-def _log_ratios(rows: np.ndarray, judges: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+def _log_ratios(rows: np.ndarray, judges: np.ndarray, surprise: np.ndarray, *fresh: float) -> np.ndarray:
     """For each judge. A verdict may be fixed for a pair, or for each way round that it is shown."""
     best, share = np.full(judges.max() + 1, -np.inf), rows["share"]
     of_lower = np.where(rows["left"] < rows["right"], share, 1 - share)
@@ -64,8 +64,9 @@ def _log_ratios(rows: np.ndarray, judges: np.ndarray, surprise: np.ndarray) -> n
         order, repeated = _questions(rows, judges, sided)
         now, before = order[repeated], order[np.flatnonzero(repeated) - 1]
         agrees = np.abs(of_lower[now] - of_lower[before]) < 1e-3
-        gains = np.log(_FRESH + (1 - _FRESH) * agrees * np.exp(surprise[now]))
-        best = np.maximum(best, np.bincount(judges[now], gains, len(best)))
+        for chance in fresh:
+            gains = np.log(chance + (1 - chance) * agrees * np.exp(surprise[now]))
+            best = np.maximum(best, np.bincount(judges[now], gains, len(best)))
     return best
 
 
@@ -89,9 +90,11 @@ def _surprise(ledger: "Ledger", rows: np.ndarray) -> np.ndarray:
     return np.minimum(divergence, 50.0)
 
 
-def _is_fixed(ledger: "Ledger", theirs: np.ndarray) -> bool:
+def _is_fixed(ledger: "Ledger", theirs: np.ndarray, *fresh: float) -> bool:
     try:
-        return _log_ratios(theirs, np.zeros(len(theirs), int), _surprise(ledger, theirs))[0] > _THRESHOLD
+        return (
+            _log_ratios(theirs, np.zeros(len(theirs), int), _surprise(ledger, theirs), *fresh)[0] > _THRESHOLD
+        )
     except ConvergenceError:  # which must not cost the answer that is being told
         return False
 
@@ -106,7 +109,11 @@ def notices(ledger: "Ledger", at_once: bool = False) -> list[Event]:
     if not len(rows):
         return []
     judges, names = _judge_codes(rows)
-    consistent = _log_ratios(rows, judges, np.full(len(judges), _SUSPICIOUS)) > _THRESHOLD
+    as_if_level, fresh = np.full(len(judges), _SUSPICIOUS), [_FRESH]
+    suspects = consistent = _log_ratios(rows, judges, as_if_level, _FRESH) > _THRESHOLD
+    if ledger.choosing:  # a confidence stop would wait very long for a judge who mostly repeats a cycle
+        fresh.append(_OFTEN_FRESH)
+        suspects = _log_ratios(rows, judges, as_if_level, *fresh) > _THRESHOLD
     found = [
         Event("consistent", now, judge=name, flag=int(is_so))
         for name, is_so in zip(names, consistent.tolist(), strict=True)
@@ -114,7 +121,7 @@ def notices(ledger: "Ledger", at_once: bool = False) -> list[Event]:
     ]
     # A fit takes time, and only a confidence stop is in a hurry to know.
     is_fit_due = at_once or ledger.choosing or spent < 256 or _is_due(spent, 2)
-    for code in np.flatnonzero(consistent) if is_fit_due else ():
-        if _is_fixed(ledger, rows[judges == code]):
+    for code in np.flatnonzero(suspects) if is_fit_due else ():
+        if _is_fixed(ledger, rows[judges == code], *fresh):
             found.append(Event("fixed", now, judge=names[code]))
     return found

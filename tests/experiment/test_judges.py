@@ -89,6 +89,24 @@ def test_a_judge_who_always_says_the_same_is_not_paid_for_ever(answer, reason):
     assert e.run(lambda *_: answer, progress=False).reason == reason
 
 
+def test_a_judge_who_mostly_repeats_a_cycle_does_not_keep_a_confidence_stop_waiting():
+    generator = np.random.default_rng(0)
+
+    def judge(left, right):
+        return in_a_circle(left, right) if generator.random() < 0.8 else generator.choice(["left", "right"])
+
+    result = br.Experiment(range(5), br.bayes_policy(confidence=0.99, tolerance=0.1)).run(
+        judge, progress=False
+    )
+    assert result.reason == "exhausted" and result.spent < 500
+
+
+@pytest.mark.parametrize("sd", [1.5, 4])
+def test_a_confidence_stop_takes_no_judge_who_follows_the_model_for_fixed(sd):
+    generator, policy = np.random.default_rng(0), br.Policy(br.Uniform(), br.ConfidenceStop(0.9, 1.0))
+    assert all(judged(generator.normal(0, sd, 6), policy, generator).reason == "confidence" for _ in range(8))
+
+
 def test_a_stray_answer_from_another_judge_does_not_keep_the_repeats_going():
     e = br.Experiment(range(5), br.bayes_policy(budget=500))
     e.tell(e.ask(), "left", judge="me")

@@ -14,7 +14,6 @@ _CAUTION = 1.0, 0.3  # a full ranking waits for its closest pairs, whose leads a
 _WIDEST_TOLERANCE = 0.8
 _WIDEST_STEP = 6.0  # in the same unit; beyond it one item all but always wins
 _MOST_STEPS = 8
-_SUPPORT = 0.8  # of the threshold
 _SET_SHARE = 0.01  # of the chance of error
 
 
@@ -59,7 +58,7 @@ def claim_of(model: int, items: int, top: int, error: float, tolerance: float, p
     steps = np.geomspace(least, _WIDEST_STEP * unit, count, endpoint=False)
     shares = np.arange(1.0, count + 1) ** -float(tolerance > 0)
     nulls = -tolerance * np.arange(1.0, len(chances) + 1)
-    support = _SUPPORT * (math.log(max(1, min(top, items - top))) - math.log(chances[0]))
+    support = math.log(max(1, min(top, items - top)) / chances[0])
     bets = steps, np.log(shares / shares.sum()), _LEAST_STEP, _CAUTION[bool(top)]
     return Claim(
         model, top, tolerance, nulls, -np.log(chances), support, -math.log(_SET_SHARE * error), *bets
