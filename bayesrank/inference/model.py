@@ -24,32 +24,66 @@ from bayesrank.inference.outcomes import Duels, Orders, Outcomes
 from bayesrank.inference.target import JUDGE_TAILS, Draws, Target
 from bayesrank.model.terms import EFFECT_SCALE, ORDER, TIE
 from bayesrank.priors import Normal, Support
+from bayesrank.results import listing
 
 # log F for each link, in PyTensor's terms.
 _LOG_CDFS = (lambda x: -pt.softplus(-x), lambda x: pm.logcdf(pm.Normal.dist(), x))
 
 
 class Model(pm.Model):
-    """It knows whether it has been extended, and whether that has been put to use."""
+    """A variable that an earlier ``with`` block added may be declared again, so a cell can run twice."""
 
-    built, evidence, used = 0, 0, False
+    built: frozenset[str] = frozenset()
+    _depth = 0
 
-    def logp(self, *arguments: Any, **options: Any) -> Any:
-        self.used = True
-        return super().logp(*arguments, **options)
+    def __enter__(self) -> Any:
+        if not self._depth:
+            self._replaceable = set(self.named_vars) - self.built if self.built else set()
+            self._dropped: set[str] = set()
+        self._depth += 1
+        return super().__enter__()
 
-    def is_spent(self) -> bool:
-        """Whether it has been extended, in a ``with`` block that is over."""
-        if pm.Model.get_context(error_if_none=False) is self or len(self.named_vars) == self.built:
-            return False
-        if not self.used and len(self.observed_RVs + self.potentials) > self.evidence:
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)
+        self._depth -= 1
+        if not self._depth and (lost := sorted(self._dropped - set(self.named_vars))):
             warnings.warn(
-                "This is a new model, without what was added to the last one. To go on with an extended "
-                "model, keep it: `with p.model as mine:`, and later `with mine:`.",
+                f"The model no longer has {listing(lost)}: a variable that went into that was declared anew. "
+                "Add it again if you want it.",
                 BayesrankWarning,
-                stacklevel=3,
+                stacklevel=2,
             )
-        return True
+
+    def add_named_variable(self, var: Any, dims: Any = None) -> None:
+        if self._depth and var.name in self._replaceable:
+            old = self[var.name]
+            if not _depends(var, old):
+                for each in [each for each in self.named_vars.values() if _depends(each, old)]:
+                    self._drop(each)
+        super().add_named_variable(var, dims)
+
+    def _drop(self, var: Any) -> None:
+        self._replaceable.discard(var.name)
+        self._dropped.add(var.name)
+        for kind in (self.free_RVs, self.observed_RVs, self.deterministics, self.potentials, self.data_vars):
+            if var in kind:
+                kind.remove(var)
+        self.values_to_rvs.pop(self.rvs_to_values.pop(var, None), None)
+        self.rvs_to_transforms.pop(var, None)
+        self.rvs_to_initial_values.pop(var, None)
+        self.named_vars_to_dims.pop(var.name, None)
+        del self.named_vars[var.name]
+        if vars(self).get(var.name) is var:
+            delattr(self, var.name)
+
+
+def _depends(var: Any, on: Any) -> bool:
+    seen, waiting = set(), [var]
+    while waiting:
+        if (each := waiting.pop()) not in seen:
+            seen.add(each)
+            waiting += each.owner.inputs if each.owner else []
+    return on in seen
 
 
 def build_model(target: Target, names: Sequence[str], seen: Outcomes, unit: str = "total") -> Model:
@@ -85,7 +119,7 @@ def build_model(target: Target, names: Sequence[str], seen: Outcomes, unit: str 
             _ranks(seen, predictor, dims)
         else:
             _wins(target, seen, predictor, unit)
-    model.built, model.evidence = len(model.named_vars), len(model.observed_RVs + model.potentials)
+    model.built = frozenset(model.named_vars)
     return model
 
 

@@ -131,19 +131,14 @@ class Posterior(Result):
             return self._given
         return build_trace(self.comparisons.items, self._target, self._sample.draws, self._groups, self._seed)
 
-    @property
+    @cached_property
     def model(self) -> Any:
-        """The PyMC model. Once it has been extended and its ``with`` block is over, this is a new one."""
-        if "_model" not in vars(self) or vars(self)["_model"].is_spent():
-            target, (seen, row) = self._target, observations(self._target.outcomes, self._scores[..., 0].size)
-            if target.anchored:  # its step evaluates the model in plain NumPy
-                seen, row = target.outcomes.totals(), None
-            unit, build = (
-                "total" if row is None else "observation",
-                load("bayesrank.inference.model").build_model,
-            )
-            vars(self)["_model"] = build(target, self.comparisons.items, seen, unit)
-        return vars(self)["_model"]
+        """The PyMC model. It keeps what is added to it; ``model.copy()`` gives one to extend apart."""
+        target, (seen, row) = self._target, observations(self._target.outcomes, self._scores[..., 0].size)
+        if target.anchored:  # its step evaluates the model in plain NumPy
+            seen, row = target.outcomes.totals(), None
+        unit = "total" if row is None else "observation"
+        return load("bayesrank.inference.model").build_model(target, self.comparisons.items, seen, unit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trace as NetCDF, which ``arviz.from_netcdf`` reads."""

@@ -61,16 +61,33 @@ def test_graded_outcomes_get_graded_predictions():
     assert float(trace["posterior_predictive"]["wins"].std()) == pytest.approx(shares.std(), rel=0.3)
 
 
-def test_the_model_can_be_extended_again_and_again(ours):
-    for _ in range(2):
-        with ours.model as mine:
-            pm.Normal("rating", ours.model["score"][0], observed=1.0)
-        assert "rating" in mine.named_vars
-        mine.logp()
-    with ours.model:
-        pm.Potential("forgotten", -ours.model["order"])
-    with pytest.warns(br.BayesrankWarning, match="a new model"):
-        assert "forgotten" not in ours.model.named_vars
+def test_an_extension_stays_and_its_cell_can_run_again():
+    p = br.posterior(GAMES, br.Normal(), draws=500)
+    plain, point = p.model.copy(), {"score_zerosum__": np.zeros(5), "noise_log__": 0.0}
+    for rating in (5.0, 1.0):
+        with p.model:
+            noise, seen = pm.HalfNormal("noise"), pm.Data("seen", rating)
+            pm.Normal("rating", p.model["score"][0], noise, observed=seen)
+        p.model.logp()
+    assert p.model.noise is noise and "rating" not in plain.named_vars
+    added = p.model.compile_logp()(point) - plain.compile_logp()({"score_zerosum__": np.zeros(5)})
+    assert added == pytest.approx(-1 - np.log(np.pi))
+    with p.model:
+        assert "rating" in pm.sample_prior_predictive(2, random_seed=0)["prior_predictive"]
+
+
+def test_only_what_an_earlier_block_added_is_replaced():
+    model = br.posterior(GAMES, br.Normal(), draws=500).model
+    with model:
+        pm.Potential("pull", -(pm.Normal("home") ** 2))
+        pm.Normal("apart")
+    with pytest.warns(br.BayesrankWarning, match="no longer has 'pull'"), model:
+        pm.Normal("home", 0, 2)
+    assert [each.name for each in model.free_RVs + model.potentials] == ["score", "apart", "home"]
+    with model, pytest.raises(ValueError, match="already exists"):
+        pm.Normal("score")
+    with model, pytest.raises(ValueError, match="already exists"):
+        pm.Normal("twice"), pm.Normal("twice")
 
 
 def test_a_term_of_ones_own_goes_in_through_the_offset(ours):
