@@ -96,9 +96,9 @@ class Estimate:
 
         Errors in the scores blur the differences, and the MLE sharpens them by as much. The mean variance of
         a difference follows from the leverages, which add up to the free scores. An order effect on its own
-        is too roughly known for this to matter.
+        is too roughly known for this to matter, and with an effect that separates there is no MLE.
         """
-        if self.design.summed or self.precision[0]:
+        if self.design.summed or self.precision[0] or self.unbounded:
             return 1.0
         variance = (self.pairs.items - self.graph.groups) / self.hessian.weights.sum()
         return 1 / max(blurred(self.model, 1.0, variance), _LEAST_BLURRED)

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesrank.fitting.clusters import Sandwich
 from bayesrank.fitting.estimate import Estimate
 from bayesrank.model.draws import Variances
+from bayesrank.model.judges import unit_error
 from bayesrank.model.laplace import Laplace
 from bayesrank.model.mixture import Mixture
 from bayesrank.model.shape import shape_error, with_uniform_prior
@@ -100,10 +101,22 @@ class Uncertainty:
         variances = np.array([max(self.laplace.variance_of(row), 0.0) for row in contrasts])
         return self._intervals(lambda theta: contrasts @ theta, variances, level)
 
+    @cached_property
+    def _unit_error(self) -> float:
+        rows, judges = self.estimate.comparisons, self.estimate.judges
+        known = rows.known_judges()
+        assert judges is not None and known is not None
+        return unit_error(judges, np.bincount(rows.labels["judge"].codes, rows.weight, len(known)) * known)
+
     def effects(self, level: float) -> pd.DataFrame:
         """By term: the estimate, its se, and the interval from low to high."""
         terms = self.estimate.design
         values, se, low, high = self.of(np.eye(len(terms.names), len(self.estimate.theta), self.items), level)
+        if terms.judges is not None and terms.loadings is not None:
+            # Features' effects are in the unit of the scores, which the reliabilities set.
+            added = values * terms.loadings.any(axis=0) * self._unit_error
+            se, margin = np.hypot(se, added), self.critical_value(level) * added
+            low, high = values - np.hypot(values - low, margin), values + np.hypot(high - values, margin)
         bias = np.clip(values - values / self.estimate.stretch, low - values, high - values)
         columns = values, se, low - bias, high - bias
         return effects_table(terms.names, [column / terms.units for column in columns])

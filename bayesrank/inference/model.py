@@ -73,7 +73,7 @@ class Model(pm.Model):
         self.rvs_to_initial_values.pop(var, None)
         self.named_vars_to_dims.pop(var.name, None)
         del self.named_vars[var.name]
-        if vars(self).get(var.name) is var:
+        if any(each is var for each in vars(self).values()):
             delattr(self, var.name)
 
 

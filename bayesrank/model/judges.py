@@ -7,6 +7,7 @@ the scores integrated out, and the judges together give the prior by which each 
 
 import math
 from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _MANY_ROWS, _MANY_JUDGES = 20_000, 2000
 _REACH, _STEPS = 40, 64  # of the table of log F, and its steps in a unit
 _FAINTEST = 0.01  # keeps a judge's rows in the graph
 _LOUDEST = 0.1  # a judge's share of the first consensus
+_DRAWS = 400  # of the reliabilities, for the error of the unit
 _SCALE = 2.5  # of the scores' prior: the mean of a learned one
 _PLENTY = 50  # answers for each item, beyond which that scale no longer matters
 
@@ -165,12 +167,40 @@ def _populations() -> tuple[np.ndarray, np.ndarray]:
     return priors, -2 * np.log(centre) ** 2 - 5 * odd
 
 
-def _shrunk(curves: np.ndarray) -> np.ndarray:
-    """The posterior means, over the median one."""
+def _plausible(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each judge's likelihood, the populations that may have given them all, and weights of those."""
     (priors, log_chances), likelihood = _populations(), np.exp(curves - curves.max(axis=1, keepdims=True))
     log_chances = log_chances + np.log(likelihood[:: 1 + len(curves) // _MANY_JUDGES] @ priors).sum(axis=0)
     weights = np.exp(log_chances - log_chances.max())
-    priors, weights = priors[:, weights > 1e-6], weights[weights > 1e-6]
+    return likelihood, priors[:, weights > 1e-6], weights[weights > 1e-6]
+
+
+def _median(reliabilities: np.ndarray) -> float:
+    return max(float(np.quantile(reliabilities, 0.5, method="higher")), 0.1)
+
+
+def _shrunk(curves: np.ndarray) -> np.ndarray:
+    """The posterior means, over the median one."""
+    likelihood, priors, weights = _plausible(curves)
     means = likelihood @ (GRID[:, None] * priors) / (likelihood @ priors) @ weights / weights.sum()
-    means /= max(np.quantile(means, 0.5, method="higher"), 0.1)
+    means /= _median(means)
     return np.copysign(np.maximum(np.abs(means), _FAINTEST), means)
+
+
+def unit_error(judges: Judges, count: np.ndarray) -> float:
+    """The relative error of the scores' unit, given each judge's ``count`` of answers (0 if not known).
+
+    A fit's errors allow for the scale of all the judges together, but the unit is the median judge's. Draws
+    of the reliabilities show how far the two may be apart. A quantile of that stays finite among guessers.
+    """
+    some = np.flatnonzero(count)
+    some = some[:: 1 + len(some) // _MANY_JUDGES]
+    likelihood, priors, weights = _plausible(judges.curves[some])
+    used, generator, errors = judges.reliability[some], np.random.default_rng(0), []
+    pull = count[some] * used
+    for prior, draws in zip(priors.T, generator.multinomial(_DRAWS, weights / weights.sum()), strict=True):
+        below = np.cumsum(likelihood * prior, axis=1) if draws else likelihood
+        for lots in generator.random((draws, len(some), 1)):
+            drawn = GRID[(below < lots * below[:, -1:]).sum(axis=1)]
+            errors.append(abs(_median(drawn) / max(pull @ drawn / (pull @ used), 0.1) - 1))
+    return float(np.quantile(errors, 0.95)) / NormalDist().inv_cdf(0.975)

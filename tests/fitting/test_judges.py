@@ -87,3 +87,16 @@ def test_a_prior_weighs_judges_alike_for_a_fit_and_for_an_experiment(votes):
 def test_judges_effects_need_judges(votes):
     with pytest.raises(br.InputError, match="two or more judges"):
         br.fit(votes(np.zeros(3), 30), judge_effects=True)
+
+
+def test_a_features_error_allows_for_the_unit_that_the_judges_set(votes):
+    """Two rare judges hold the median, so the busy one's many answers cannot settle the effect's size."""
+    scores = np.linspace(-1, 1, 12)
+    parts = [votes(scores, rows, at).assign(judge=at) for at, rows in enumerate([20_000, 60, 60])]
+    frame, features = pd.concat(parts, ignore_index=True), pd.DataFrame({"size": scores})
+    plain, weighed = (
+        br.fit(frame, features=features, prior=br.Normal(0.001), judge_effects=weigh).effects.loc["size"]
+        for weigh in (False, True)
+    )
+    assert weighed["se"] > 3 * plain["se"] and weighed["low"] < 1 < weighed["high"]
+    assert weighed["high"] - weighed["low"] == pytest.approx(3.92 * weighed["se"], rel=0.01)

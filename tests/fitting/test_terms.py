@@ -123,6 +123,12 @@ def test_a_rare_covariate_that_separates_is_found_among_very_many_rows():
     assert "'rare' separates" in br.fit(frame.assign(rare=rare), covariates=["rare"]).existence_warnings()[0]
 
 
+def test_the_interval_of_an_effect_that_separates_is_not_moved(votes):
+    frame = votes(np.zeros(10), 300)
+    effect = br.fit(frame.assign(z=frame["share"] - 0.5), covariates="z").effects.loc["z"]
+    assert (effect["low"] + effect["high"]) / 2 == pytest.approx(effect["estimate"])
+
+
 def test_virtual_ties_do_not_hide_that_a_covariate_separates(votes):
     frame = pd.concat([votes(np.zeros(4), 80).assign(z=0), pd.DataFrame({"left": [4] * 3, "right": 0})])
     frame[["share", "z"]] = frame[["share", "z"]].fillna(1) * np.where(np.arange(83) == 82, [[1], [2]], 1).T
