@@ -194,6 +194,7 @@ def unit_error(judges: Judges, count: np.ndarray) -> float:
     of the reliabilities show how far the two may be apart. A quantile of that stays finite among guessers.
     """
     some = np.flatnonzero(count)
+    some = some[np.argsort(judges.reliability[some])]  # so that the order of the rows does not matter
     some = some[:: 1 + len(some) // _MANY_JUDGES]
     likelihood, priors, weights = _plausible(judges.curves[some])
     used, generator, errors = judges.reliability[some], np.random.default_rng(0), []
