@@ -141,7 +141,7 @@ def read_comparisons(data: Any, **options: Any) -> Comparisons:
     read = read_observations(data, **options)
     if isinstance(read, Rankings) or read.covariates:
         what = "rankings of several items" if isinstance(read, Rankings) else "covariates"
-        raise InputError(f"Only fit takes {what}. Use that, or give plain comparisons of two items.")
+        raise InputError(f"Only fit and posterior take {what}. Here, give plain comparisons of two items.")
     return read
 
 

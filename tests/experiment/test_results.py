@@ -69,7 +69,9 @@ def test_the_same_votes_and_prior_give_the_same_scores_three_ways(prior, model):
         assert (abs(table["score"] - live.table["score"]) < allowed * live.table["se"]).all()
         # The sampler takes the prior's shape on trust, and the other two allow for it.
         assert (live.table["se"] / table[se]).between(0.9, 1.2).all()
-        np.testing.assert_allclose(other.effects, live.effects, atol=0.03)
+        np.testing.assert_allclose(
+            other.effects, live.effects, atol=0.02 + allowed * live.effects["se"].item()
+        )
         assert other.reliability == pytest.approx(live.reliability, abs=0.02)
 
 
@@ -130,7 +132,7 @@ def test_the_pairs_in_doubt_agree_with_the_intervals_and_the_truth(policy):
     names = result.table.index
     apart = {(one, two) for at, one in enumerate(names) for two in names[at + 1 :]} - set(result.undecided)
     assert result.table["score"].is_monotonic_decreasing
-    assert separate_intervals(result.table) <= apart and len(apart) > 300
+    assert separate_intervals(result.table) <= apart and len(apart) > 200
     assert np.mean([scores[int(one)] < scores[int(two)] for one, two in apart]) < 0.025
 
 

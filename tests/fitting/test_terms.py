@@ -333,10 +333,10 @@ def test_bad_terms_are_refused_by_name(votes, options, words):
         br.fit(frame, **options)
 
 
-def test_only_fit_takes_rankings_and_covariates(awkward, votes):
-    with pytest.raises(br.InputError, match="Only fit takes rankings"):
-        br.posterior(awkward / "rankings.soc")
-    with pytest.raises(br.InputError, match="Only fit takes covariates"):
-        br.posterior(votes(np.zeros(3), 30), covariates=["left"])
+def test_plain_readers_refuse_rankings_and_covariates(awkward, votes):
+    with pytest.raises(br.InputError, match="Only fit and posterior take rankings"):
+        br.read_comparisons(awkward / "rankings.soc")
+    with pytest.raises(br.InputError, match="Only fit and posterior take covariates"):
+        br.read_comparisons(votes(np.zeros(3), 30), covariates=["left"])
     with pytest.raises(br.InputError, match="under model='btl'"):
         br.fit(awkward / "rankings.soc", "thurstone")
