@@ -239,9 +239,8 @@ def coverage(runs=400):
     rows = []
     for at, (name, (terms, design)) in enumerate(cases.items()):
         generator = np.random.default_rng(at)
-        is_quick = not design.get("adaptive") and not {"features", "judges"} & set(terms)
-        is_close = design.get("adaptive") and "judges" in terms  # to 0.93, for the error of so few runs
-        count = 5 * runs if is_quick or is_close else runs
+        is_slow = not design.get("adaptive") and {"features", "judges"} & set(terms)
+        count = runs if is_slow else 5 * runs
         shares = pd.DataFrame([covered(generator, terms, **design) for _ in range(count)]).mean().dropna()
         rows.append({"Case": name, "Runs": count} | {term: f"{share:.3f}" for term, share in shares.items()})
     print_table(rows)
