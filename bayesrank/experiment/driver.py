@@ -63,7 +63,7 @@ class Driver:
         self.budget = stop.comparisons if stop else NO_BUDGET
         if stop:
             # The budget counts the answers paid for, and the state the comparisons that it ranks by.
-            counted = self._base_comparisons() + sum(step.share is not None for step in ledger.steps)
+            counted = self._base()[1] + sum(step.share is not None for step in ledger.steps)
             policy = with_budget(policy, min(max(1, self.budget - ledger.spent + counted), NO_BUDGET))
         self.state = State(policy, len(self.active), self._allowed())
         self._period = math.lcm(*(engine.memory.checkpoint for engine in self.state.engines.values()))
@@ -80,8 +80,15 @@ class Driver:
 
             self.rounds = rounds.Rounds(ledger, self.state)
 
-    def _base_comparisons(self) -> int:
-        return math.ceil(self.ledger.weighed_wins()[self._block].sum() - 1e-4)
+    def _base(self) -> tuple[np.ndarray, int]:
+        """The wins that the ledger has folded, with fixed judges' repeats as one, and their number."""
+        ledger, wins = self.ledger, self.ledger.wins
+        if ledger.fixed:
+            from bayesrank.experiment.tables import comparisons_of
+
+            wins = comparisons_of(ledger, ledger.counted(ledger.folded)).win_matrix()
+        wins = wins[self._block]
+        return wins, math.ceil(wins.sum() - 1e-4)
 
     def _allowed(self) -> np.ndarray:
         ledger = self.ledger
@@ -162,7 +169,7 @@ class Driver:
     def _jump(self) -> None:
         """Restart at the last checkpoint among the steps, if there is one that the state has not reached."""
         ledger, checkpoint = self.ledger, 0
-        comparisons = self._comparisons if self._started else self._base_comparisons()
+        comparisons = self._comparisons if self._started else self._base()[1]
         for at in range(self._played, len(ledger.steps)):
             if ledger.steps[at].share is not None:
                 comparisons += 1
@@ -176,10 +183,11 @@ class Driver:
         """From the counts after so many of the steps."""
         ledger, rounds = self.ledger, self.rounds
         ledger.fold(folded)
-        self._played, self._comparisons, self._started = 0, self._base_comparisons(), True
+        wins, self._comparisons = self._base()
+        self._played, self._started = 0, True
         asked = ledger.asked - sum(step.opened > 0 for step in ledger.steps)
         rebuild = rounds.rebuild if rounds else None
-        self.state.restart(self._key, ledger.weighed_wins()[self._block], self._comparisons, asked, rebuild)
+        self.state.restart(self._key, wins, self._comparisons, asked, rebuild)
         for question in ledger.open.values():
             self._wait(question.left, question.right, 1)
         for _, left, right, opened, *_ in ledger.steps:
@@ -259,7 +267,7 @@ class Driver:
         ledger = self.ledger
         if not (ledger.consistent and self._is_bayes and ledger.asked % _RETEST_EVERY) or self.rounds:
             return False
-        return {judge} <= set(ledger.consistent) if judge else ledger.recent_judges <= set(ledger.consistent)
+        return judge in ledger.consistent if judge else ledger.recent_judges <= set(ledger.consistent)
 
     def _candidates(self, judge: str, fresh: bool) -> np.ndarray:
         """Of the askable pairs, those new to the judge, unused and not resting, as far as any are left."""

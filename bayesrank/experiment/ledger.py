@@ -124,15 +124,6 @@ class Ledger:
             share_weight(rows, self.fixed)
         return rows
 
-    def weighed_wins(self) -> np.ndarray:
-        """``wins``, with each fixed judge's repeats sharing one answer's weight."""
-        if not self.fixed:
-            return self.wins
-        rows, wins = self.counted(self.folded), np.zeros_like(self.wins)
-        np.add.at(wins, (rows["left"], rows["right"]), rows["weight"] * rows["share"])
-        np.add.at(wins, (rows["right"], rows["left"]), rows["weight"] * (1 - rows["share"]))
-        return wins
-
     def barred_from(self, judge: str) -> list[int]:
         return self.barred.get(loose_name(judge), [])
 

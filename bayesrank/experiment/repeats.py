@@ -113,7 +113,7 @@ def notices(ledger: "Ledger", at_once: bool = False) -> list[Event]:
     suspects = consistent = _log_ratios(rows, judges, as_if_level, _FRESH) > _THRESHOLD
     if ledger.choosing:  # a confidence stop would wait very long for a judge who mostly repeats a cycle
         fresh.append(_OFTEN_FRESH)
-        suspects = _log_ratios(rows, judges, as_if_level, *fresh) > _THRESHOLD
+        suspects = consistent | (_log_ratios(rows, judges, as_if_level, _OFTEN_FRESH) > _THRESHOLD)
     found = [
         Event("consistent", now, judge=name, flag=int(is_so))
         for name, is_so in zip(names, consistent.tolist(), strict=True)

@@ -106,7 +106,7 @@ def propose(memory: Memory, tally: Tally) -> tuple[int, int]:
     selection.allow_for_open_questions(plan, goal, tally.waiting)
     draw_lots(tally, plan.lots)
     if goal.measures_scale and (tally.counters[ASKED] + 1) % SCALE_EVERY == 0:
-        i, j = selection.widest_pair(plan, memory.belief, tally, plan.covariance)
+        i, j = selection.widest_pair(plan, memory.belief, tally)
         if i >= 0:
             return i, j
     i, j, worth, _ = selection.best_pair(plan, memory.belief, goal, tally, memory.prices, NO)

@@ -158,7 +158,7 @@ def allow_for_open_questions(plan: Weights, goal: Goal, waiting: np.ndarray) -> 
 
 
 @lean_kernel
-def widest_pair(plan: Weights, belief: Belief, tally: Tally, covariance: np.ndarray) -> tuple[int, int]:
+def widest_pair(plan: Weights, belief: Belief, tally: Tally) -> tuple[int, int]:
     """The allowed pair that tells most of the prior's scale, or (-1, -1) if none tells anything.
 
     Answers on pairs that seem level are coin flips on any scale, so they alone could not show whether there
@@ -167,10 +167,10 @@ def widest_pair(plan: Weights, belief: Belief, tally: Tally, covariance: np.ndar
     """
     move, first, second, best = plan.work[0], -1, -1, 0.0
     for i in range(len(move)):
-        move[i] = dense.dot(covariance[i], belief.mean)
+        move[i] = dense.dot(plan.covariance[i], belief.mean)
         for j in range(i):
             information = plan.information[i, j]
-            gain = information / (1.0 + information * contrast(covariance, i, j))
+            gain = information / (1.0 + information * contrast(plan.covariance, i, j))
             asked = 1.0 + tally.wins[i, j] + tally.wins[j, i] + tally.waiting[i, j]
             worth = gain / asked * (move[i] - move[j]) ** 2 * plan.lots[i] * plan.lots[j]
             if tally.allowed[i, j] and worth > best:
